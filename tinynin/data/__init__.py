@@ -1,0 +1,22 @@
+"""Data sets, and the road from a file to a batch: read, preprocess, augment."""
+
+from tinynin.data.arrays import from_arrays
+from tinynin.data.augmentation import Augmentation
+from tinynin.data.dataset import Dataset, Split
+from tinynin.data.images import prepare_image, read_image
+from tinynin.data.loading import DATASETS, load, load_own
+from tinynin.data.preprocessing import Preprocessing, fit_preprocessing
+
+__all__ = [
+    "DATASETS",
+    "Augmentation",
+    "Dataset",
+    "Preprocessing",
+    "Split",
+    "fit_preprocessing",
+    "from_arrays",
+    "load",
+    "load_own",
+    "prepare_image",
+    "read_image",
+]

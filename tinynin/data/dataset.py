@@ -1,0 +1,83 @@
+"""A data set in memory. Images stay uint8, a quarter of float32's size, until they are batched."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinynin.backend import Array, to_device
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Images and their labels. `split[indices]` and `split[start:stop]` give a batch."""
+
+    images: Array  # uint8 (N, H, W, C)
+    labels: Array  # int64 (N,)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, indices: Array | slice) -> "Split":
+        labels = self.labels[indices]
+        if labels.ndim != 1:
+            raise TypeError(
+                f"index a Split with a slice or a list of indices, not {indices!r}; "
+                "one image is `split.images[i]`"
+            )
+        return Split(self.images[indices], labels)
+
+    def __repr__(self) -> str:
+        return f"Split({len(self)} images of shape {self.images.shape[1:]})"
+
+    def to(self, device: str) -> "Split":
+        """The same images and labels on "cpu" or "cuda"."""
+        return Split(to_device(self.images, device), to_device(self.labels, device))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Images to learn from, images to be scored on, and the name of each label."""
+
+    train: Split
+    test: Split
+    class_names: tuple[str, ...]
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        """(height, width, channels)."""
+        return self.train.images.shape[1:]
+
+    def with_validation(self, count: int, seed: int = 0) -> "Dataset":
+        """Hold out `count` random training images as `test`, to choose settings fairly."""
+        if not 0 < count < len(self.train):
+            raise ValueError(
+                f"cannot hold out {count} of {len(self.train)} training images: "
+                f"choose from 1 to {len(self.train) - 1}"
+            )
+        order = np.random.default_rng(seed).permutation(len(self.train))
+        held_out, kept = np.sort(order[:count]), np.sort(order[count:])
+        return Dataset(self.train[kept], self.train[held_out], self.class_names)
+
+
+DIGITS = tuple("0123456789")
+
+
+def check_labels(labels: Array, images: int, classes: int, source: object) -> Array:
+    """`labels` as int64, if there is one for each of `images` and each names a class."""
+    if len(labels) != images:
+        raise ValueError(
+            f"{source}: {len(labels)} labels for {images} images, so the two do not belong together"
+        )
+    wrong = labels[(labels < 0) | (labels >= classes)]
+    if len(wrong):
+        raise ValueError(
+            f"{source}: found label {wrong[0]}, but labels run from 0 to {classes - 1}"
+        )
+    return labels.astype(np.int64)
+
+
+def join(splits: list[Split]) -> Split:
+    """One split after another, each image in one stretch of memory so that batching is quick."""
+    labels = np.concatenate([split.labels for split in splits])
+    images = np.empty((len(labels), *splits[0].images.shape[1:]), np.uint8)
+    return Split(np.concatenate([split.images for split in splits], out=images), labels)

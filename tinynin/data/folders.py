@@ -1,0 +1,89 @@
+"""A data set from the user's own pictures: a folder for each class, named after it."""
+
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+
+from tinynin.backend import Array
+from tinynin.data.arrays import from_arrays
+from tinynin.data.dataset import Dataset
+from tinynin.data.files import check_claim, is_stray
+from tinynin.data.images import prepare_image, read_image
+
+MAX_KEPT_SIDE = 64  # small pictures of one size are kept as they are
+RESIZED = (32, 32)  # anything else gets the size that NIN was designed for
+TRAIN_FOLDERS = ("train", "training")
+TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
+
+
+def read_image_folder(root: Path, shape: tuple[int, int, int] | None = None) -> Dataset:
+    """Read root/CLASS/*.jpg, or root/train/CLASS/*.jpg with root/test/CLASS/*.jpg."""
+    folders = {folder.name.lower(): folder for folder in _subfolders(root)}
+    train_folder = next((folders[name] for name in TRAIN_FOLDERS if name in folders), root)
+    test_folder = next((folders[name] for name in TEST_FOLDERS if name in folders), None)
+    if train_folder == root or not _subfolders(train_folder):  # "train" may be a class of vehicle
+        if test_folder and _subfolders(test_folder):
+            raise ValueError(f"{test_folder} needs a folder `train` beside it, with the classes")
+        train_folder, test_folder = root, None
+
+    parts = [_list_pictures(folder) for folder in (train_folder, test_folder) if folder]
+    if len(classes := sorted(set(parts[0].values()), key=_natural_order)) < 2:
+        raise ValueError(
+            f"{train_folder} needs a folder of pictures for each of two or more classes, such as "
+            f"cat/1.jpg and dog/1.jpg, but its classes are {classes}"
+        )
+    if unknown := sorted(set(parts[-1].values()) - set(classes)):
+        raise ValueError(f"{test_folder} has the classes {unknown}, which {train_folder} lacks")
+    if not parts[-1]:
+        raise ValueError(f"{test_folder} has no class folders: sort its pictures, or remove it")
+
+    chosen_shape = shape or (*_size(list(parts[0])), 3)
+    check_claim((sum(map(len, parts)), *chosen_shape), 1, root)
+    images = [np.stack([prepare_image(file, chosen_shape) for file in part]) for part in parts]
+    if shape is None and (images[0] == images[0][..., :1]).all():  # every picture is grey
+        images = [prepared[..., :1] for prepared in images]
+    arrays: list[Array] = []
+    for prepared, part in zip(images, parts):
+        arrays += [prepared, list(part.values())]
+    return from_arrays(*arrays, class_names=classes)  # type: ignore[misc]
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_stray(path.name))
+
+
+def _list_pictures(folder: Path) -> dict[Path, str]:
+    """Each picture below `folder`, with the name of its class."""
+    from PIL import Image
+
+    formats = Image.registered_extensions()
+    suffixes = {suffix for suffix, name in formats.items() if name in Image.OPEN}
+    suffixes |= {".heic", ".heif", ".avif"}  # perhaps unreadable, but not to be skipped in silence
+    pictures = {}
+    for class_folder in _subfolders(folder):
+        files = [
+            file
+            for file in sorted(class_folder.rglob("*"), key=Path.as_posix)
+            if file.suffix.lower() in suffixes
+            and not any(map(is_stray, file.relative_to(class_folder).parts))
+            and not file.is_dir()
+        ]
+        if not files:
+            raise ValueError(f"{class_folder} holds no pictures: each folder there is one class")
+        # macOS spells é as e and an accent. One spelling gives the same classes everywhere.
+        pictures |= dict.fromkeys(files, unicodedata.normalize("NFC", class_folder.name))
+    return pictures
+
+
+def _natural_order(name: str) -> tuple[float, str]:
+    """Folders 0, 1, ..., 10 get the labels 0, 1, ..., 10."""
+    return (int(name) if name.isdecimal() else np.inf, name)
+
+
+def _size(files: list[Path]) -> tuple[int, int]:
+    height, width, _ = read_image(files[0]).shape
+    if max(height, width) > MAX_KEPT_SIDE:
+        return RESIZED
+    is_shared = all(read_image(file).shape[:2] == (height, width) for file in files)
+    return (height, width) if is_shared else RESIZED

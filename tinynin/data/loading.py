@@ -1,0 +1,91 @@
+"""From a name or a path to a `Dataset`."""
+
+from os import PathLike
+from pathlib import Path
+
+from tinynin.data.arrays import read_npz
+from tinynin.data.cifar import find_cifar, read_cifar
+from tinynin.data.dataset import Dataset
+from tinynin.data.downloads import download
+from tinynin.data.folders import read_image_folder
+from tinynin.data.idx import find_idx, read_idx_folder
+from tinynin.data.svhn import find_svhn, read_svhn, require_scipy
+
+DATASETS = ("mnist", "fashion-mnist", "cifar10", "cifar100", "svhn")
+BUNDLED_MNIST = Path(__file__).parent / "mnist"
+
+
+def load(name: str, path: str | PathLike[str] | None = None) -> Dataset:
+    """A standard data set. MNIST is in the package, and the others are downloaded once.
+
+    With `path`, nothing is downloaded. It is a folder or archive that holds the data set, at
+    its top or a few folders down, or else your own data, as for `load_own`.
+    """
+    if name not in DATASETS:
+        raise ValueError(f"unknown data set {name!r}: choose from {', '.join(DATASETS)}")
+    if path is None:
+        if name == "svhn":
+            require_scipy()  # before the long download rather than after it
+        path = BUNDLED_MNIST if name == "mnist" else download(name)
+    path = _existing(path)
+
+    place = _find(name, path)
+    if place is None:
+        if others := [other for other in DATASETS if other != name and _holds(other, path)]:
+            raise ValueError(f"{path} holds no {name}, but looks like {' or '.join(others)}")
+        return load_own(path)
+    if place.suffix.lower() == ".npz":
+        return read_npz(place)
+
+    if name.endswith("mnist"):
+        dataset = read_idx_folder(place)
+    elif name.startswith("cifar"):
+        dataset = read_cifar(name, place)
+    else:
+        dataset = read_svhn(place)
+    if len(dataset.test) > len(dataset.train):
+        raise ValueError(
+            f"{place} has {len(dataset.train)} training images and {len(dataset.test)} test "
+            "images: the files are swapped, or the training file is truncated"
+        )
+    return dataset
+
+
+def load_own(path: str | PathLike[str], shape: tuple[int, int, int] | None = None) -> Dataset:
+    """Your own data: an .npz file of arrays, or a folder with a folder of pictures per class.
+
+    Pictures are cropped and resized to `shape` = (H, W, 1 or 3). By default that is their own
+    size if they share one of at most 64×64, and otherwise 32×32; grey if they all are.
+    """
+    path = _existing(path)
+    if path.is_dir():
+        return read_image_folder(path, shape)
+    if path.suffix.lower() != ".npz":
+        raise ValueError(
+            f"{path} is not a data set: give a folder (unpack a .zip first), or an .npz file "
+            "from `np.savez(path, x_train=images, y_train=labels)`"
+        )
+    dataset = read_npz(path)
+    if shape is not None and dataset.image_shape != tuple(shape):
+        raise ValueError(f"{path} has images of shape {dataset.image_shape}, not {shape}")
+    return dataset
+
+
+def _existing(path: str | PathLike[str]) -> Path:
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"there is no file or folder {path}")
+    return path
+
+
+def _find(name: str, path: Path) -> Path | None:
+    if name.endswith("mnist"):
+        return find_idx(name, path)
+    return find_cifar(name, path) if name.startswith("cifar") else find_svhn(path)
+
+
+def _holds(name: str, path: Path) -> bool:
+    try:
+        return _find(name, path) is not None
+    except (ValueError, OSError):  # faults in a data set that nobody asked for
+        return False
