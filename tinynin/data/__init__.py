@@ -3,6 +3,7 @@
 from tinynin.data.arrays import from_arrays
 from tinynin.data.augmentation import Augmentation
 from tinynin.data.dataset import Dataset, Split
+from tinynin.data.handwriting import BlankImageError, prepare_digit
 from tinynin.data.images import prepare_image, read_image
 from tinynin.data.loading import DATASETS, load, load_own
 from tinynin.data.preprocessing import Preprocessing, fit_preprocessing
@@ -10,6 +11,7 @@ from tinynin.data.preprocessing import Preprocessing, fit_preprocessing
 __all__ = [
     "DATASETS",
     "Augmentation",
+    "BlankImageError",
     "Dataset",
     "Preprocessing",
     "Split",
@@ -17,6 +19,7 @@ __all__ = [
     "from_arrays",
     "load",
     "load_own",
+    "prepare_digit",
     "prepare_image",
     "read_image",
 ]

@@ -69,7 +69,7 @@ def read_npz(path: Path) -> Dataset:
     if not {"train_images", "train_labels"} <= arrays.keys():
         raise ValueError(
             f"{path} holds the arrays {list(members)}: save it with "
-            "`np.savez(path, x_train=images, y_train=labels)`, and x_test and y_test if you have them"
+            "`np.savez(path, x_train=images, y_train=labels)`, adding x_test and y_test if any"
         )
     try:
         return from_arrays(**arrays)
@@ -156,7 +156,7 @@ def _class_numbers(labels: Array, names: tuple[str, ...], name: str) -> Array:
 
 
 def _hold_out(split: Split) -> tuple[Split, Split]:
-    """The same fifth of every class each time, so that a later evaluation sees no training image."""
+    """The same fifth of every class each time, so that no evaluation sees a training image."""
     rng = np.random.default_rng(0)
     is_test = np.zeros(len(split), bool)
     for label in np.unique(split.labels):

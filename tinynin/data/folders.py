@@ -60,7 +60,7 @@ def _list_pictures(folder: Path) -> dict[Path, str]:
     formats = Image.registered_extensions()
     suffixes = {suffix for suffix, name in formats.items() if name in Image.OPEN}
     suffixes |= {".heic", ".heif", ".avif"}  # perhaps unreadable, but not to be skipped in silence
-    pictures = {}
+    pictures: dict[Path, str] = {}
     for class_folder in _subfolders(folder):
         files = [
             file

@@ -12,12 +12,27 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 
-def read_image(path: str | PathLike[str], at_least: int | None = None) -> Array:
-    """A picture as a viewer shows it: upright, opaque, uint8 (H, W, 1) if grey or else (H, W, 3).
+def read_image(path: str | PathLike[str], grey: bool = False, at_least: int | None = None) -> Array:
+    """A picture as a viewer shows it, upright and opaque: uint8 (H, W, 3), or (H, W, 1) if `grey`.
 
     Given `at_least`, a JPEG may be shrunk towards that side while decoding, which is much faster.
     """
-    from PIL import Image, ImageOps
+    return np.atleast_3d(np.array(_open(path, grey, at_least)))
+
+
+def prepare_image(path: str | PathLike[str], shape: tuple[int, int, int]) -> Array:
+    """A picture cropped about its centre and resized to uint8 `shape` = (H, W, 1 or 3)."""
+    from PIL import ImageOps
+
+    if len(shape) != 3 or shape[2] not in (1, 3) or min(shape) < 1:
+        raise ValueError(f"a picture's shape is (height, width, 1 or 3), not {shape}")
+    height, width, channels = shape
+    image = _open(path, grey=channels == 1, at_least=4 * max(height, width))
+    return np.array(ImageOps.fit(image, (width, height))).reshape(shape)
+
+
+def _open(path: str | PathLike[str], grey: bool, at_least: int | None) -> "Image":
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     with Path(path).open("rb") as file:
         try:
@@ -25,33 +40,13 @@ def read_image(path: str | PathLike[str], at_least: int | None = None) -> Array:
             if at_least:
                 image.draft(None, (at_least, at_least))
             ImageOps.exif_transpose(image, in_place=True)
-            pixels = np.atleast_3d(np.array(_flatten(_eight_bit(image))))
-        except Image.UnidentifiedImageError as error:
+            return _flatten(_eight_bit(image)).convert("L" if grey else "RGB")
+        except UnidentifiedImageError as error:
             raise ValueError(
                 f"{path} is empty, or not a picture that Pillow can open: save it as PNG or JPEG"
             ) from error
         except Exception as error:  # each format's decoder fails in its own way
             raise ValueError(f"{path} is truncated, damaged or too large ({error})") from error
-    is_grey = all(np.array_equal(pixels[..., 0], plane) for plane in np.moveaxis(pixels, 2, 0)[1:])
-    return pixels[..., :1] if is_grey else pixels
-
-
-def prepare_image(path: str | PathLike[str], shape: tuple[int, int, int]) -> Array:
-    """A picture cropped about its centre and resized to uint8 `shape` = (H, W, 1 or 3)."""
-    height, width, channels = shape
-    if channels not in (1, 3):
-        raise ValueError(f"a picture has 1 or 3 channels, so it cannot be given shape {shape}")
-    return fit_image(read_image(path, at_least=4 * max(height, width)), shape)
-
-
-def fit_image(pixels: Array, shape: tuple[int, int, int]) -> Array:
-    """What `prepare_image` does, to a picture that has been read already."""
-    from PIL import Image, ImageOps
-
-    height, width, channels = shape
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    image = ImageOps.fit(image.convert("L" if channels == 1 else "RGB"), (width, height))
-    return np.array(image).reshape(shape)
 
 
 def _eight_bit(image: "Image") -> "Image":
@@ -75,11 +70,12 @@ def _flatten(image: "Image") -> "Image":
     from PIL import Image
 
     if not image.has_transparency_data:
-        return image.convert("L" if image.mode in ("1", "L") else "RGB")
+        return image.convert("RGB")  # some modes reach grey only by way of RGB
     image = image.convert("RGBA")
     alpha = image.getchannel("A")
-    shown = image.convert("L").histogram(mask=alpha)
-    is_light = sum(shown[:128]) < 0.01 * sum(shown)
+    opacity = np.asarray(alpha)
+    shown = np.asarray(image.convert("L"))[opacity >= opacity.max() / 2]
+    is_light = shown.min() >= 64 and shown.mean() >= 128
     backdrop = Image.new("RGB", image.size, "black" if is_light else "white")
     backdrop.paste(image, mask=alpha)
     return backdrop

@@ -1,0 +1,113 @@
+"""From a photo, scan or screenshot of one digit to what MNIST's makers would have made of it.
+
+They fitted each digit into 20×20 pixels, white on black, and put its centre of mass in the middle
+of 28×28. A network trained on MNIST has seen nothing else.
+"""
+
+from os import PathLike
+
+import numpy as np
+
+from tinynin.backend import Array
+from tinynin.data.images import read_image
+from tinynin.data.ink import INK_LEVEL, add_margin, find_ink
+from tinynin.data.morphology import bounds, dilate, edge_strength, extent
+
+SIDE, DIGIT_SIDE = 28, 20
+MIN_STROKE = 2.2  # of those pixels; a thinner pen is thickened to this
+SEARCH_SIDE, CLOSE_UP_SIDE = 400, 200  # the sizes at which to find the digit, then to trace it
+
+
+class BlankImageError(ValueError):
+    """A picture shows no digit."""
+
+
+def prepare_digit(path: str | PathLike[str]) -> Array:
+    """The digit in a picture file, as uint8 (28, 28, 1) in the manner of MNIST."""
+    grey = read_image(path, at_least=700, grey=True)[..., 0]
+    for candidate in (grey, 255 - grey):
+        if _is_mnist(candidate):
+            return candidate[..., None]
+    ink = _trace_digit(grey)
+    if ink is None:
+        raise BlankImageError(
+            f"{path} looks blank: it has no stroke that stands out from the background. "
+            "Write one digit with a darker pen, or crop closer to it"
+        )
+    return _centre(_fit(ink))[..., None]
+
+
+def _is_mnist(grey: Array) -> bool:
+    if grey.shape != (SIDE, SIDE) or np.median(grey) > 8 or grey.max() < 200:
+        return False
+    is_centred = np.abs(_centre_of_mass(grey) - SIDE / 2).max() < 1
+    return bool(is_centred and DIGIT_SIDE - 4 <= extent(grey > 64) <= DIGIT_SIDE)
+
+
+def _trace_digit(grey: Array) -> Array | None:
+    """Find the digit in a small copy of the picture, then look again closely."""
+    if min(grey.shape) < 3:
+        return None
+    grey = add_margin(grey)
+    overview = _shrink(grey, SEARCH_SIDE)
+    found = {polarity: find_ink(overview, polarity) for polarity in (-1, +1)}
+    polarity = max(found, key=lambda polarity: found[polarity][1])
+    ink, score = found[polarity]
+    if not score:
+        return None
+
+    zoom, margin = max(grey.shape) / max(overview.shape), extent(ink > 0) / 2
+    box = tuple(
+        slice(max(0, round((side.start - margin) * zoom)), round((side.stop + margin) * zoom))
+        for side in bounds(ink > 0)
+    )
+    ink, score = find_ink(_shrink(grey[box], CLOSE_UP_SIDE), polarity)
+    if not score:
+        return None
+    mask = ink > INK_LEVEL
+    is_small = 2 * margin < 0.15 * max(overview.shape)
+    is_speck = extent(mask) < 7 or (is_small and extent(mask) < 3 * _stroke_width(mask))
+    return None if is_speck else ink
+
+
+def _fit(ink: Array) -> Array:
+    """Crop to the digit, thicken a thin pen, and scale the longer side to 20 pixels."""
+    # Enlarge first, so that the crop and the thickening are not limited to whole pixels.
+    ink = ink[bounds(ink > 0)]
+    ink = _resize(np.pad(ink, 1), 8 * DIGIT_SIDE)
+    mask = ink > INK_LEVEL * ink.max()
+    share = MIN_STROKE / DIGIT_SIDE
+    radius = max(0, round((share * extent(mask) - _stroke_width(mask)) / (1 - share) / 2.5))
+    ink = dilate(np.pad(ink, radius), radius)
+    ink = _resize(ink[bounds(ink > INK_LEVEL * ink.max())], DIGIT_SIDE)
+    return (ink / np.percentile(ink[ink > INK_LEVEL * ink.max()], 70)).clip(0, 1)
+
+
+def _centre(digit: Array) -> Array:
+    """Place the centre of mass at pixel (14, 14), or as near as keeps the whole digit in view."""
+    room = SIDE - np.array(digit.shape)
+    before = np.rint(SIDE / 2 - _centre_of_mass(digit)).astype(int).clip(0, room)
+    return np.rint(255 * np.pad(digit, list(zip(before, room - before)))).astype(np.uint8)
+
+
+def _centre_of_mass(image: Array) -> Array:
+    return (np.indices(image.shape) * image).sum(axis=(1, 2)) / image.sum()
+
+
+def _stroke_width(mask: Array) -> float:
+    """A stroke has area length × width, and an outline of twice its length."""
+    return 2 * mask.sum() / edge_strength(np.pad(mask, 2)).sum()
+
+
+def _shrink(grey: Array, longest: int) -> Array:
+    return _resize(grey, min(longest, max(grey.shape)))
+
+
+def _resize(image: Array, longest: int) -> Array:
+    from PIL import Image
+
+    height, width = (max(2, round(side * longest / max(image.shape))) for side in image.shape)
+    resized = Image.fromarray(image.astype(np.float32)).resize(
+        (width, height), Image.Resampling.BILINEAR
+    )
+    return np.asarray(resized)
