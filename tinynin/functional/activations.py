@@ -1,0 +1,30 @@
+"""What makes a network more than one linear map: ReLU and maxout."""
+
+from typing import Any
+
+import numpy as np
+
+from tinynin import checks
+from tinynin.autograd import Backward
+from tinynin.backend import Array, Gate
+from tinynin.functional.steps import in_chunks
+from tinynin.tensor import Tensor, as_tensor, op
+
+
+@op
+def relu(x: Array) -> tuple[Array, Backward]:
+    """max(x, 0), element by element."""
+    return in_chunks(relu_step, x) if x.ndim else relu_step(x)
+
+
+def relu_step(x: Array) -> tuple[Array, Backward]:
+    where_positive = Gate(x > 0)  # the slope is 1 there, and 0 elsewhere
+    return x.clip(0, np.inf), lambda grad: (where_positive(grad),)
+
+
+def maxout(x: Any, pieces: int) -> Tensor:
+    """The largest of each run of `pieces` channels: (..., C) -> (..., C / pieces)."""
+    x = as_tensor(x)
+    if x.ndim == 0 or x.shape[-1] % checks.whole("pieces", pieces):
+        raise ValueError(f"maxout needs a last axis that {pieces} divides, not shape {x.shape}")
+    return x.reshape(*x.shape[:-1], x.shape[-1] // pieces, pieces).max(axis=-1)

@@ -1,0 +1,111 @@
+"""A window that slides over images. Convolution, pooling and patches are all built on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from tinynin import checks
+from tinynin.autograd import Backward
+from tinynin.backend import Array, array_module
+from tinynin.checks import Pair
+from tinynin.functional.steps import in_chunks
+from tinynin.tensor import op
+
+
+@dataclass(frozen=True)
+class Window:
+    """Where a window goes on an image. Each field is a pair: (down, across)."""
+
+    image: Pair
+    size: Pair
+    stride: Pair
+    before: Pair  # padding above and to the left
+    after: Pair  # padding below and to the right
+    places: Pair  # how many places the window stops at: the size of the output
+
+    @staticmethod
+    def over(
+        shape: tuple[int, ...], size: Any, stride: Any = 1, padding: Any = 0, ceil: bool = False
+    ) -> Window:
+        """Lay a window over images of `shape`. With `ceil`, its last place may overhang."""
+        checks.images("a sliding window", shape)
+        image = shape[1], shape[2]
+        size, stride = checks.pair("the window's size", size), checks.pair("stride", stride)
+        if padding == "same":
+            if stride != (1, 1):
+                raise ValueError(f"padding='same' needs stride 1, not {stride}: give a number")
+            margins = [((k - 1) // 2, k // 2) for k in size]
+        else:
+            margins = [(p, p) for p in checks.pair("padding (unless 'same')", padding, least=0)]
+
+        axes = []
+        for length, k, step, (before, after) in zip(image, size, stride, margins):
+            room = before + length + after - k  # how far the window can travel
+            # An overhanging place counts only if it starts before the image ends.
+            if ceil and room % step and (room // step + 1) * step < before + length:
+                overhang = -room % step
+                after, room = after + overhang, room + overhang
+            if room < 0:
+                raise ValueError(
+                    f"a {size[0]}×{size[1]} window does not fit {image[0]}×{image[1]} images "
+                    f"(shape {shape}, padding {padding}): use a smaller kernel or patch, or more "
+                    f"padding. {checks.LAYOUT_HINT}"
+                )
+            axes.append((before, after, room // step + 1))
+        return Window(image, size, stride, *zip(*axes))
+
+    def gather(self, x: Array, fill: float = 0) -> Array:
+        """What the window sees at each place: (N, H, W, C) -> (N, oh, ow, kh, kw, C), a view."""
+        return self.view(self.pad(x, fill))
+
+    def scatter(self, seen: Array) -> Array:
+        """The adjoint of `gather`: add each value onto the pixel that it was seen at."""
+        batch, *_, channels = seen.shape
+        padded = array_module(seen).zeros((batch, *self.padded_size, channels), seen.dtype)
+        targets = self.view(padded)
+        if self.stride[0] >= self.size[0] and self.stride[1] >= self.size[1]:
+            targets[...] = seen
+        else:
+            # Overlapping places would overwrite each other, so add one offset at a time.
+            for target, values in zip(self.taps(targets), self.taps(seen)):
+                target += values
+        return self.crop(padded)
+
+    def taps(self, seen: Array) -> list[Array]:
+        """For each offset in the window, row by row, its pixel at every place: (N, oh, ow, C)."""
+        return [seen[:, :, :, i, j] for i in range(self.size[0]) for j in range(self.size[1])]
+
+    @property
+    def padded_size(self) -> Pair:
+        height, width = map(sum, zip(self.before, self.image, self.after))
+        return height, width
+
+    def pad(self, x: Array, fill: float = 0) -> Array:
+        """The images `x` with their padding."""
+        if self.padded_size == self.image:
+            return x
+        padded = array_module(x).full((len(x), *self.padded_size, x.shape[3]), fill, x.dtype)
+        self.crop(padded)[...] = x
+        return padded
+
+    def crop(self, padded: Array) -> Array:
+        """The images within their padding, as a view."""
+        (top, left), (height, width) = self.before, self.image
+        return padded[:, top : top + height, left : left + width]
+
+    def view(self, padded: Array) -> Array:
+        """The windows of padded images. No pixel is copied: only the strides are new."""
+        image, row, pixel, channel = padded.strides
+        return array_module(padded).lib.stride_tricks.as_strided(
+            padded,
+            shape=(len(padded), *self.places, *self.size, padded.shape[3]),
+            strides=(image, row * self.stride[0], pixel * self.stride[1], row, pixel, channel),
+        )
+
+
+@op
+def patches(x: Array, size: int | Pair, stride: int | Pair = 1) -> tuple[Array, Backward]:
+    """Cut images into patches: (N, H, W, C) -> (N, rows, columns, height, width, C)."""
+    window = Window.over(x.shape, size, stride)
+    return in_chunks(lambda x: (window.gather(x).copy(), lambda grad: (window.scatter(grad),)), x)
