@@ -1,0 +1,166 @@
+"""The functions of `functional` as modules, which keep their weights and settings."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinynin import checks
+from tinynin import functional as F
+from tinynin.autograd import Backward
+from tinynin.backend import Array
+from tinynin.checks import Pair
+from tinynin.functional.activations import relu_step
+from tinynin.functional.pooling import avg_pool_step, max_pool_step, pooling_window
+from tinynin.functional.steps import Step
+from tinynin.functional.windows import Window
+from tinynin.nn.init import by_name
+from tinynin.nn.module import Buffer, Module, Parameter
+from tinynin.tensor import Tensor, as_tensor
+
+
+class Weighted(Module):
+    """A layer whose outputs are weighted sums: weights (..., in, out) and a bias that starts at 0."""
+
+    def __init__(self, shape: tuple[int, ...], bias: bool, init: str) -> None:
+        shape = tuple(checks.whole(f"each size of {type(self).__name__}", size) for size in shape)
+        self.weight = Parameter(by_name(init, shape))
+        self.bias = Parameter(np.zeros(shape[-1], np.float32)) if bias else None
+
+    def multiply_adds(self, output_shape: tuple[int, ...]) -> int:
+        return math.prod(output_shape[:-1]) * self.weight.size
+
+
+class Linear(Weighted):
+    """A dense layer: (..., in) -> (..., out). `init` names an initialiser in `nn.init`."""
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, init: str = "uniform"
+    ) -> None:
+        super().__init__((in_features, out_features), bias, init)
+
+    def forward(self, x: Any) -> Tensor:
+        return F.linear(x, self.weight, self.bias)
+
+
+class Conv2d(Weighted):
+    """A convolution: (N, H, W, in) -> (N, oh, ow, out). See `F.conv2d`."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int | Pair,
+        stride: int | Pair = 1,
+        padding: int | Pair | str = 0,
+        *,
+        bias: bool = True,
+        init: str = "uniform",
+        method: str = "auto",
+    ) -> None:
+        kernel = checks.pair("kernel_size", kernel_size)
+        super().__init__((*kernel, in_channels, out_channels), bias, init)
+        self.stride, self.padding, self.method = stride, padding, method
+
+    def forward(self, x: Any, then: Sequence[Step] = ()) -> Tensor:
+        w, b = self.weight, self.bias
+        return F.conv2d(x, w, b, self.stride, self.padding, self.method, then=then)
+
+
+class ReLU(Module):
+    """max(x, 0)."""
+
+    def forward(self, x: Any) -> Tensor:
+        return F.relu(x)
+
+    def step(self, x: Array) -> tuple[Array, Backward]:
+        return relu_step(x)
+
+
+class Maxout(Module):
+    """The largest of each run of `pieces` channels."""
+
+    def __init__(self, pieces: int) -> None:
+        self.pieces = checks.whole("pieces", pieces)
+
+    def forward(self, x: Any) -> Tensor:
+        return F.maxout(x, self.pieces)
+
+
+class Pool2d(Module):
+    """The settings that both kinds of pooling share."""
+
+    def __init__(
+        self,
+        kernel_size: int | Pair,
+        stride: int | Pair | None = None,
+        padding: int | Pair = 0,
+        *,
+        ceil_mode: bool = False,
+    ) -> None:
+        self.kernel_size, self.stride = kernel_size, stride
+        self.padding, self.ceil_mode = padding, ceil_mode
+
+    def window(self, x: Array) -> Window:
+        return pooling_window(x.shape, self.kernel_size, self.stride, self.padding, self.ceil_mode)
+
+
+class MaxPool2d(Pool2d):
+    """The largest value in each window. See `F.max_pool2d`."""
+
+    def forward(self, x: Any) -> Tensor:
+        return F.max_pool2d(x, self.kernel_size, self.stride, self.padding, self.ceil_mode)
+
+    def step(self, x: Array) -> tuple[Array, Backward]:
+        return max_pool_step(x, self.window(x))
+
+
+class AvgPool2d(Pool2d):
+    """The mean of each window. See `F.avg_pool2d`."""
+
+    def forward(self, x: Any) -> Tensor:
+        return F.avg_pool2d(x, self.kernel_size, self.stride, self.padding, self.ceil_mode)
+
+    def step(self, x: Array) -> tuple[Array, Backward]:
+        return avg_pool_step(x, self.window(x))
+
+
+class GlobalAvgPool(Module):
+    """The mean of each map: (N, H, W, C) -> (N, C)."""
+
+    def forward(self, x: Any) -> Tensor:
+        return F.global_avg_pool(x)
+
+
+class Dropout(Module):
+    """While training, zero each element with probability `p`. See `F.dropout`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = checks.between("the dropout probability", p, 0, 1)
+
+    def forward(self, x: Any) -> Tensor:
+        return F.dropout(x, self.p, self.training)
+
+
+class Flatten(Module):
+    """One row for each example: (N, ...) -> (N, features)."""
+
+    def forward(self, x: Any) -> Tensor:
+        x = as_tensor(x)
+        return x.reshape(len(x), math.prod(x.shape[1:]))
+
+
+class BatchNorm2d(Module):
+    """Standardise each channel over the batch, then scale and shift it. See `F.batch_norm`."""
+
+    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
+        zeros = np.zeros(checks.whole("num_features", num_features), np.float32)
+        self.weight, self.bias = Parameter(zeros + 1), Parameter(zeros)
+        self.running_mean, self.running_var = Buffer(zeros), Buffer(zeros + 1)
+        self.eps = checks.between("eps", eps, 0)
+        self.momentum = checks.between("momentum", momentum, 0, 1)
+
+    def forward(self, x: Any) -> Tensor:
+        tensors = self.running_mean, self.running_var, self.weight, self.bias
+        return F.batch_norm(x, *tensors, self.training, self.momentum, self.eps)
