@@ -1,0 +1,227 @@
+import json
+import runpy
+import shlex
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from tiny_training import (
+    COLOUR_DATASET,
+    DATASET,
+    NAMES,
+    NIN_RECIPE,
+    RECIPE,
+    assert_same_weights,
+    save_dataset,
+)
+
+from tinynin import data
+from tinynin.cli import main
+from tinynin.training import RECIPES, load_model, predict, read_metrics, train
+from tinynin.training.ensemble import decompose
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def tinynin(tmp_path, monkeypatch, capsys):
+    """Run a command line in a directory with data.npz. Gives the exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tinynin.training.run.write_curves", lambda folder, rows: None)
+    for recipe in RECIPE, NIN_RECIPE:
+        monkeypatch.setitem(RECIPES, recipe.name, recipe)
+    save_dataset("data.npz")
+
+    def tinynin(line):
+        code = 0
+        try:
+            main(shlex.split(line))
+        except SystemExit as exit:
+            code = exit.code
+        return code, *capsys.readouterr()
+
+    return tinynin
+
+
+@pytest.fixture
+def model(tinynin):
+    """A model in the folder `run`, trained so briefly that it still makes mistakes."""
+    tinynin("train tiny --data data.npz --out run --max-steps 1 --device cpu")
+    return load_model("run")
+
+
+def test_flags_change_the_recipe_and_resume_remembers_them(tinynin, tmp_path, monkeypatch):
+    flags = "--lr 0.02 --batch-size 5 --dropout 0 --patch-size 6 --stride 3 --epochs 2 --seed 4"
+    flags += " --validation 6 --train-size 20 --data data.npz --dataset cifar10 --device cpu"
+    assert tinynin(f"train tiny {flags} --max-steps 3")[0] == 0
+    code, out, _ = tinynin("train tiny --resume --device cpu")
+    assert code == 0 and "Resuming at step 3 of 8" in out and "validation error" in out
+
+    changes = {"lr": 0.02, "batch_size": 5, "epochs": 2, "validation": 6, "train_size": 20}
+    recipe = replace(RECIPE, **changes).with_model_options(dropout=0, patch_size=6, stride=3)
+    expected, _ = train(recipe, DATASET, "python", seed=4, device="cpu", quiet=True)
+    assert_same_weights(load_model("runs/tiny-1"), expected)
+
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")  # the data's path still holds
+    assert tinynin("evaluate ../runs/tiny-1")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "script, default",
+    [("train_cnnic_mnist.py", "cnnic-mnist-quick"), ("train_nin_cifar10.py", "nin-cifar10-quick")],
+)
+def test_the_examples_can_be_run_twice(tinynin, monkeypatch, script, default):
+    monkeypatch.setitem(RECIPES, default, replace(RECIPE, name=default))
+    for flags in [], [], ["--recipe", "tiny-nin"]:
+        monkeypatch.setattr(sys, "argv", [script, "--data", "data.npz", "--max-steps", "2", *flags])
+        runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+    steps = {run.name: read_metrics(run)[0]["step"] for run in Path("runs").iterdir()}
+    assert steps == {f"{default}-1": 2, f"{default}-2": 2, "tiny-nin-1": 2}
+
+
+def test_evaluate(tinynin, model):
+    wrong = (predict(model, DATASET.test.images).argmax(1) != DATASET.test.labels).sum()
+    assert 0 < wrong == round(15 * read_metrics("run")[0]["test_error"])
+    code, out, _ = tinynin("evaluate run --device cpu")
+    assert code == 0 and f"test error {wrong / 15:.2%}: {wrong} wrong of 15 images" in out
+    assert "recipe tiny, seed 0, on cpu" in out
+
+    _, out, _ = tinynin("evaluate run/checkpoint.npz --ensemble --test-size 6 --device cpu")
+    for line, (loss, terms) in zip(
+        out.splitlines()[-2:], decompose(model, DATASET.test[:6]).items()
+    ):
+        assert line.startswith(loss)
+        assert [float(cell) for cell in line.split()[-3:]] == pytest.approx(terms, abs=1e-5)
+
+
+def test_recipes(tinynin):
+    code, out, _ = tinynin("recipes")
+    assert code == 0 and [line.split()[0] for line in out.splitlines()[1:]] == list(RECIPES)
+
+
+def test_summary(tinynin, model):
+    code, out, _ = tinynin("summary run --stride 4")
+    rows = [line.split() for line in out.splitlines()]
+    # Four patches of 8×8; four 5×5 filters; a 2×2 pool; dense layers of 12 and 3.
+    assert code == 0 and " ".join(rows[3][1:]) == "Conv2d 4 x 8 x 8 x 4 104 25,600 4,096"
+    total = next(row for row in rows if row[:1] == ["total"])
+    assert total[1:3] == [str(104 + 780 + 39), f"{25_600 + 4 * (64 * 12 + 12 * 3):,}"]
+
+
+@pytest.mark.parametrize("name, count", [("cnnic2-mnist", "1,163,978"), ("nin-cifar10", "966,986")])
+def test_summary_of_the_papers_models(tinynin, name, count):
+    total = next(line for line in tinynin(f"summary {name}")[1].splitlines() if "total" in line)
+    assert total.split()[1] == count
+
+
+def test_predict_goes_on_past_a_bad_file(tinynin, model):
+    image = DATASET.test.images[1]
+    Image.fromarray(image[..., 0]).save("图 1.PNG")
+    Path("text.jpg").write_text("not a picture")
+    odds = predict(model, image[None])[0]
+
+    code, out, err = tinynin("predict --model run --json text.jpg '图 1.PNG' gone.png --plot v.png")
+    assert json.loads(out) == {
+        "path": "图 1.PNG",
+        "label": odds.argmax(),
+        "class_name": NAMES[odds.argmax()],
+        "probabilities": pytest.approx(odds),
+    }
+    assert code == 1 and "error: text.jpg is" in err and "error: gone.png: No such" in err
+    assert Path("v.png").read_bytes().startswith(b"\x89PNG")
+    line = f"图 1.PNG: {NAMES[odds.argmax()]} ({odds.max():.1%})\n"
+    assert tinynin("predict --model run '图 1.PNG'") == (0, line, "")
+
+
+def test_predict_prepares_digits_for_a_model_of_mnist(tinynin):
+    mnist = data.load("mnist")
+    digits = replace(mnist, train=mnist.train[:8], test=mnist.test[:2])
+    model, _ = train(RECIPE.with_model_options(stride=10), digits, "run", max_steps=1, quiet=True)
+    paper = Image.new("L", (200, 160), 230)
+    paper.save("blank.png")
+    paper.paste(20, (40, 30, 48, 110))
+    paper.save("one.png")
+
+    code, out, err = tinynin("predict --model run --json blank.png one.png")
+    expected = predict(model, data.prepare_digit("one.png")[None])[0]
+    assert json.loads(out)["probabilities"] == pytest.approx(expected, abs=1e-4)
+    assert code == 1 and err.startswith("error: blank.png")
+
+
+def test_predict_starts_without_heavy_imports(model):
+    Image.fromarray(DATASET.test.images[0, ..., 0]).save("a.png")
+    command = "-X", "importtime", "-m", "tinynin", "predict", "--model", "run", "a.png"
+    result = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "numpy" in imported and result.stdout.startswith("a.png: ")
+    assert not imported & {"matplotlib", "pooch", "tqdm", "scipy", "filelock", "cupy"}
+
+
+@pytest.mark.parametrize(
+    "line, title",
+    [
+        ("class-maps run --index 2", "bottom"),
+        ("patch-votes run --index 0", "each patch's vote"),
+        ("activations run --layer 0", "Layer 0: 3 of 3 channels"),
+        ("filters run", "4 filters of 5×5"),
+        ("confusion-matrix run --test-size 9", "of 9 right"),
+        ("mistakes run --count 2", "The 2 most confident"),
+        ("curves run", "test error (%)"),
+    ],
+)
+def test_plot(tinynin, model, line, title):
+    assert tinynin(f"plot {line} --out new/p.SVG") == (0, f"Wrote {Path('new/p.SVG')}\n", "")
+    assert title in Path("new/p.SVG").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("", "required"),
+        ("train tiny --epochs 0", "--epochs: needs a whole number, 1 or more, not '0'"),
+        ("train tiny --lr nan", "--lr: needs a number above 0"),
+        ("train tiny --dropout 50", "--dropout: needs a fraction"),
+        ("train tiny --seed one", "--seed: needs a whole number"),
+        ("train tinny", "unknown recipe 'tinny': choose from cnnic-mnist-quick"),
+        ("train tiny-nin --stride 2", "CNNIC's patches, but tiny-nin trains a nin"),
+        ("train tiny --data nowhere", "nowhere"),
+        ("train tiny --data data.npz --patch-size 13", "13"),
+        ("train tiny --data data.npz --validation 41", "cannot hold out 41 of 41"),
+        ("train tiny --data data.npz --out run", "already holds a run"),
+        ("train tiny --resume", "nothing to resume"),
+        ("train tiny --resume --out run --lr 0.5", "lr was 0.01 and is now 0.5"),
+        ("train tiny-nin --resume --out run", "a run of tiny, not of tiny-nin"),
+        ("evaluate data.npz", "not a tinynin checkpoint"),
+        ("evaluate run --data colour.npz", "(12, 12, 1) in the classes"),
+        ("summary tinny", "unknown recipe 'tinny'"),
+        ("predict --model nothing a.png", "no model at nothing"),
+        ("plot class-maps run --index 15", "--index runs from 0 to 14"),
+        ("plot filters run --out filters.docx", "docx"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_a_failure_code(tinynin, model, line, message):
+    save_dataset("colour.npz", COLOUR_DATASET)
+    code, _, err = tinynin(line)
+    assert code in (1, 2) and err.startswith("error: ") and message in err
+    assert err.count("\n") == 1
+
+
+def test_trouble_in_training_is_put_plainly(tinynin, monkeypatch):
+    code, _, err = tinynin("train tiny --data data.npz --lr 1e20")
+    assert code == 1 and "error: training diverged" in err
+
+    monkeypatch.setattr("tinynin.training.diagnosis.dead_class_maps", lambda *_: "look out")
+    code, _, err = tinynin("train tiny --data data.npz --max-steps 1")
+    assert code == 0 and "warning: at step 1, look out\n" in err
+
+
+def test_ctrl_c_outside_training(tinynin, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("tinynin.data.load", interrupt)
+    assert tinynin("train tiny") == (130, "", "Stopped\n")

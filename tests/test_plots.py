@@ -1,0 +1,160 @@
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from tiny_training import COLOUR_DATASET, DATASET, NIN_RECIPE, RECIPE
+
+from tinynin import nn, plots
+from tinynin.data import Preprocessing, Split
+from tinynin.training import Classifier, predict
+from tinynin.training.checkpoint import Description
+
+IMAGES = DATASET.test.images
+
+
+def named(network, names, shape=(12, 12, 1)):
+    description = Description(RECIPE, 0, shape, tuple(names), False, False)
+    return Classifier(network, Preprocessing("scale", {}), description).eval()
+
+
+@pytest.fixture
+def cnnic():
+    return named(RECIPE.build_network((12, 12, 1), 3), DATASET.class_names)
+
+
+@pytest.fixture
+def brightest():
+    """A model whose class maps are simply the image's channels."""
+    return nn.Sequential(nn.ReLU(), nn.GlobalAvgPool())
+
+
+def arrays(figure):
+    return [np.asarray(image.get_array()) for axes in figure.axes for image in axes.images]
+
+
+def titles(figure):
+    return [axes.get_title() for axes in figure.axes if axes.get_title()]
+
+
+def pixels(*rows):
+    """Images of one pixel each."""
+    return np.array(rows, np.uint8)[:, None, None, :]
+
+
+def test_class_maps_are_what_is_averaged(cnnic):
+    figure = plots.class_maps(cnnic, IMAGES[:2])
+    assert titles(figure) == ["input", "top", "middle", "bottom"] * 2
+    drawn = arrays(figure)
+    np.testing.assert_array_equal(drawn[4], IMAGES[1, ..., 0])
+    logits = cnnic(IMAGES[1:2] / np.float32(255)).numpy()[0]
+    np.testing.assert_allclose([one.mean() for one in drawn[5:]], logits, atol=1e-5)
+    bold = [axes.get_title() for axes in figure.axes[4:8] if axes.title.get_fontweight() == "bold"]
+    assert bold == [DATASET.class_names[logits.argmax()]]
+
+
+def test_of_many_classes_the_likeliest_are_shown(brightest):
+    figure = plots.class_maps(brightest, pixels([9, 0, 9, 1, 9, 9, 9, 9, 9, 9, 9, 9]))
+    assert titles(figure) == ["input", "0", "2", *map(str, range(4, 12))]
+
+
+def test_patch_votes(brightest):
+    image = np.array([[[[255, 0], [0, 255], [0, 255]]]], np.uint8)  # one row of three patches
+    figure = plots.patch_votes(named(brightest, "ab", (1, 3, 2)), image, ["$5_$.png"])
+    _, votes, verdict = figure.axes[:3]
+    assert [(text.get_position(), text.get_text()) for text in votes.texts] == [
+        ((0, 0), "a"),
+        ((1, 0), "b"),
+        ((2, 0), "b"),
+    ]
+    np.testing.assert_allclose(arrays(figure)[1], 1 / (1 + np.exp(-1)), rtol=1e-6)
+    b = 1 / (1 + np.exp(-1 / 3))
+    assert [bar.get_width() for bar in verdict.patches] == pytest.approx([1 - b, b])
+    assert verdict.get_title() == "verdict: b (58.3%)"
+    with Image.open(io.BytesIO(figure._repr_png_())) as notebook_view:
+        assert notebook_view.size == (930, 260)
+
+
+def test_a_dense_head_has_a_verdict_but_no_maps():
+    model = nn.Sequential(nn.Flatten(), nn.Linear(144, 3))
+    _, verdict = plots.patch_votes(model, IMAGES[:1]).axes
+    assert [bar.get_width() for bar in verdict.patches] == list(predict(model, IMAGES[:1])[0])
+    with pytest.raises(ValueError, match=r"no class maps.*GlobalAvgPool"):
+        plots.class_maps(model, IMAGES[:1])
+    with pytest.raises(ValueError, match="no convolution"):
+        plots.filters(model)
+
+
+def test_activations_inside_a_cnnic_are_the_middle_patchs(cnnic):
+    figure = plots.activations(cnnic, IMAGES[0])
+    convolution = next(m for _, m in cnnic.named_modules() if isinstance(m, nn.Conv2d))
+    expected = convolution(IMAGES[:1, 2:10, 2:10] / np.float32(255)).numpy()[0]
+    np.testing.assert_allclose(np.stack(arrays(figure), axis=-1), expected, atol=1e-5)
+    assert figure.get_suptitle().endswith("patch 5 of 9: 4 of 4 channels")
+
+
+def test_activations_of_a_layer_without_maps(brightest):
+    (axes,) = plots.activations(brightest, pixels([0, 51, 255])[0], layer=1).axes
+    np.testing.assert_allclose(axes.patches[0].get_data().values, [0, 0.2, 1])
+
+
+def test_filters(cnnic):
+    weights = next(iter(cnnic.state_dict().values()))
+    np.testing.assert_array_equal(np.stack(arrays(plots.filters(cnnic)), -1), weights[:, :, 0])
+
+    nin = NIN_RECIPE.build_network(COLOUR_DATASET.image_shape, 3)
+    first = next(iter(nin.state_dict().values()))[..., 0]
+    drawn = arrays(plots.filters(nin))[0]
+    np.testing.assert_allclose((2 * drawn - 1) * abs(first).max(), first, atol=1e-6)
+
+
+SCORED = Split(pixels([255, 0, 0], [0, 99, 0], [0, 0, 255], [0, 9, 0]), np.array([0, 0, 1, 0]))
+
+
+def test_confusion_matrix(brightest):
+    figure = plots.confusion_matrix(named(brightest, ("cat", "dog", "eel"), (1, 1, 3)), SCORED)
+    axes = figure.axes[0]
+    assert arrays(figure)[0].tolist() == [[1, 2, 0], [0, 0, 1], [0, 0, 0]]
+    assert {text.get_position(): text.get_text() for text in axes.texts}[1, 0] == "2"
+    assert (axes.get_title(), axes.get_ylabel()) == ("1 of 4 right", "true class")
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["cat", "dog", "eel"]
+
+
+def test_mistakes_come_surest_first(brightest):
+    figure = plots.mistakes(brightest, SCORED, count=2)
+    assert titles(figure) == ["said 2 (58%)\nlabel 1", "said 1 (42%)\nlabel 0"]
+    assert [image.ravel().tolist() for image in arrays(figure)] == [[0, 0, 255], [0, 99, 0]]
+    assert figure.get_suptitle() == "The 2 most confident of 3 mistakes"
+    assert plots.mistakes(brightest, SCORED[:1]).get_suptitle() == "No mistakes on 1 images"
+
+
+def test_curves(tmp_path):
+    (tmp_path / "metrics.csv").write_text("step,train_loss,test_error\n5,2,0.5\n10,1,0.25\n")
+    other = [{"step": 7, "train_loss": 3, "validation_error": 0.125}]
+    loss, error = plots.curves(tmp_path, {"other": other}).axes
+    assert [line.get_xydata().tolist() for line in loss.lines] == [[[5, 2], [10, 1]], [[7, 3]]]
+    assert [list(line.get_ydata()) for line in error.lines] == [[50, 25], [12.5]]
+    labels = [text.get_text() for text in error.get_legend().texts]
+    assert labels == [f"{tmp_path} (test)", "other (validation)"]
+
+
+@pytest.mark.parametrize(
+    "draw, message",
+    [
+        (lambda model: plots.class_maps(model, DATASET.train.images), "1 to 16 images, but got 41"),
+        (lambda model: plots.patch_votes(model, IMAGES[:2], ["one"]), "1 titles for 2 images"),
+        (lambda model: plots.activations(model, IMAGES[0], "9"), "no layer '9': choose from 0"),
+        (lambda model: plots.mistakes(model, Split(IMAGES[:1], np.array([3]))), "label 3.*only 3"),
+        (lambda model: plots.curves(), "no metrics"),
+    ],
+)
+def test_errors_teach(cnnic, draw, message):
+    with pytest.raises(ValueError, match=message):
+        draw(cnnic)
+
+
+def test_pictures_need_no_pyplot_and_so_no_display():
+    code = "import sys, tinynin.plots; print('matplotlib.pyplot' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

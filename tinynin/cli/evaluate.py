@@ -1,0 +1,58 @@
+"""`tinynin evaluate`: a trained model's error on the test set."""
+
+from argparse import ArgumentParser, Namespace
+
+from tinynin import data
+from tinynin.backend import device_name, resolve_device
+from tinynin.cli.console import add_device_flag, path, positive, print_table
+from tinynin.data import Split
+from tinynin.training import Classifier, load_model
+from tinynin.training.ensemble import decompose
+from tinynin.training.inspection import error_count
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", help="a run's folder, a checkpoint or cnnic-mnist"
+    )
+    parser.add_argument("--ensemble", action="store_true", help="view the patches as an ensemble")
+    add_test_set_flags(parser)
+
+
+def run(flags: Namespace) -> None:
+    """Score a trained model on the test set."""
+    model, test = model_and_test_set(flags.model, flags)
+    recipe, seed = model.description.recipe, model.description.seed
+    source = flags.data or recipe.data_path or recipe.dataset
+    print(f"{flags.model}: recipe {recipe.name}, seed {seed}, on {device_name(model.device)}")
+    wrong = error_count(model, test)
+    print(
+        f"test error {wrong / len(test):.2%}: {wrong:,} wrong of {len(test):,} images of {source}"
+    )
+    if flags.ensemble:
+        terms = decompose(model, test)
+        rows = [(loss, *(f"{value:.5f}" for value in values)) for loss, values in terms.items()]
+        print()
+        print_table([("", "ensemble E", "members Ē", "ambiguity Ā"), *rows], "<>>>")
+
+
+def add_test_set_flags(parser: ArgumentParser) -> None:
+    """Add the flags that `model_and_test_set` reads."""
+    add = parser.add_argument
+    add("--data", type=path, metavar="DIR", help="where the data is (default: as in training)")
+    add("--test-size", type=positive, metavar="N", help="use only the first N test images")
+    add_device_flag(parser)
+
+
+def model_and_test_set(source: str, flags: Namespace) -> tuple[Classifier, Split]:
+    """The model on its device, and test images of the kind that it was trained on."""
+    model = load_model(source).to(resolve_device(flags.device))
+    recipe, shape = model.description.recipe, model.description.image_shape
+    dataset = data.load(recipe.dataset, flags.data or recipe.data_path)
+    if (dataset.image_shape, dataset.class_names) != (shape, model.class_names):
+        raise ValueError(
+            f"{source} takes images of {shape} in the classes {list(model.class_names)}, but the "
+            f"data has {dataset.image_shape} in {list(dataset.class_names)}. Point --data at data "
+            "like that it was trained on"
+        )
+    return model, dataset.test[: flags.test_size]

@@ -1,0 +1,75 @@
+"""`tinynin plot`: the pictures of `tinynin.plots`, from a checkpoint to a file."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tinynin.cli.console import natural, path, positive
+from tinynin.cli.evaluate import add_test_set_flags, model_and_test_set
+from tinynin.training import load_model
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PICTURES = {
+    "class-maps": "each class's map beside the input",
+    "patch-votes": "how each of CNNIC's patches votes",
+    "activations": "one layer's output",
+    "filters": "the first layer's filters",
+    "confusion-matrix": "which classes are taken for which",
+    "mistakes": "the most confident mistakes",
+    "curves": "several runs' loss and error",
+}
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    pictures = parser.add_subparsers(required=True, title="pictures")
+    for name, about in PICTURES.items():
+        picture = pictures.add_parser(name, help=about, description=f"Draw {about}.")
+        picture.set_defaults(picture=name)
+        add = picture.add_argument
+        add("--out", type=path, metavar="FILE", help=f"a .png, .svg or .pdf (default {name}.png)")
+        if name == "curves":
+            add("runs", nargs="+", type=path, metavar="RUN", help="a run's folder")
+            continue
+        add("model", metavar="MODEL", help="a run's folder, a checkpoint or cnnic-mnist")
+        if name != "filters":
+            add_test_set_flags(picture)
+        if name in ("class-maps", "patch-votes"):
+            add("--index", type=natural, nargs="+", metavar="I", help="which test images to show")
+        if name == "activations":
+            add("--index", type=natural, nargs=1, metavar="I", help="which test image to show")
+            add("--layer", metavar="NAME", help="as `tinynin summary` names it (default: first)")
+        if name == "mistakes":
+            add("--count", type=positive, default=18, metavar="N", help="how many (default 18)")
+
+
+def run(flags: Namespace) -> None:
+    """Draw a picture of a trained model."""
+    from tinynin.plots.canvas import save
+
+    out = flags.out or Path(f"{flags.picture}.png")
+    save(_draw(flags), out)
+    print(f"Wrote {out}")
+
+
+def _draw(flags: Namespace) -> "Figure":
+    from tinynin import plots
+
+    if flags.picture == "curves":
+        return plots.curves(*flags.runs)
+    if flags.picture == "filters":
+        return plots.filters(load_model(flags.model))
+
+    model, test = model_and_test_set(flags.model, flags)
+    if flags.picture == "confusion-matrix":
+        return plots.confusion_matrix(model, test)
+    if flags.picture == "mistakes":
+        return plots.mistakes(model, test, flags.count)
+
+    if flags.index and max(flags.index) >= len(test):
+        raise ValueError(f"--index runs from 0 to {len(test) - 1}, so not to {max(flags.index)}")
+    images = test.images[flags.index or slice(4)]
+    if flags.picture == "activations":
+        return plots.activations(model, images[0], flags.layer)
+    return (plots.class_maps if flags.picture == "class-maps" else plots.patch_votes)(model, images)

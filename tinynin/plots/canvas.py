@@ -1,0 +1,89 @@
+"""What the pictures share: the figure, grids of small images, colours and class names."""
+
+import io
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+
+from tinynin import nn
+from tinynin.backend import Array, to_numpy
+from tinynin.training import Classifier
+from tinynin.training.prediction import checked_images
+
+# Both stay readable under the common kinds of colour blindness.
+SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+MOST_ROWS = 16
+
+
+class Picture(Figure):
+    """A figure that needs no display and no pyplot, yet shows itself in a notebook."""
+
+    def __init__(self, width: float, height: float) -> None:
+        super().__init__(figsize=(width, height), layout="constrained")
+
+    def _repr_png_(self) -> bytes:
+        png = io.BytesIO()
+        self.savefig(png, format="png")
+        return png.getvalue()
+
+
+def save(figure: Figure, path: Path) -> None:
+    """Write `figure` to exactly `path`, in the format that its ending names, or else as PNG."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, format=path.suffix[1:].lower() or "png")
+
+
+def grid(count: int, cell: float = 1.0) -> tuple[Picture, list[Axes]]:
+    """A figure with `count` panels of `cell` inches, somewhat wider than tall."""
+    columns = min(count, math.ceil(math.sqrt(2 * count)))
+    rows = math.ceil(count / columns)
+    figure = Picture(max(columns * cell + 0.8, 5), rows * cell + 0.7)
+    cells = figure.add_gridspec(rows, columns)
+    return figure, [figure.add_subplot(cells[index]) for index in range(count)]
+
+
+def show(axes: Axes, array: Array, **style: Any) -> AxesImage:
+    """Draw a 2-D or RGB array with sharp pixels and no ticks."""
+    axes.set(xticks=[], yticks=[])
+    return axes.imshow(array, interpolation="nearest", **style)
+
+
+def show_image(axes: Axes, image: Array) -> None:
+    """Draw a uint8 image (H, W, C): in colour if it has three channels, else its first in grey."""
+    image = to_numpy(image)
+    show(axes, image if image.shape[2] == 3 else image[..., 0], cmap="gray", vmin=0, vmax=255)
+
+
+def colour_scale(values: Array) -> dict[str, Any]:
+    """One scale for all of `values`: from zero up, or, if they have signs, with zero white."""
+    limit = float(abs(values).max()) or 1.0
+    if values.min() < 0:
+        return {"cmap": DIVERGING, "vmin": -limit, "vmax": limit}
+    return {"cmap": SEQUENTIAL, "vmin": 0.0, "vmax": limit}
+
+
+def class_names(model: nn.Module, classes: int) -> Sequence[str]:
+    """The model's own names, or else the class numbers."""
+    names = model.class_names if isinstance(model, Classifier) else map(str, range(classes))
+    return [literal(name) for name in names]
+
+
+def literal(text: str) -> str:
+    """Keep Matplotlib from reading a name with dollar signs as a formula."""
+    return text.replace("$", r"\$")
+
+
+def image_rows(model: nn.Module, images: Array) -> Array:
+    """`images` as (N, H, W, C), if they are few enough to get a row each."""
+    images = checked_images(model, images)
+    if not 1 <= len(images) <= MOST_ROWS:
+        raise ValueError(
+            f"this picture has a row for each of 1 to {MOST_ROWS} images, but got {len(images)}. "
+            "Pass a few, such as images[:6]"
+        )
+    return images

@@ -1,0 +1,73 @@
+"""Training that explains itself: what has gone wrong, where, and what to try."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from tinynin import nn
+from tinynin.backend import Array
+
+PATIENCE = 100  # steps at chance level before the loss counts as stuck
+
+
+class DivergenceError(FloatingPointError):
+    """The loss or the weights became NaN or infinite."""
+
+
+class TrainingWarning(UserWarning):
+    """Training goes on, but something needs a look."""
+
+
+@contextmanager
+def watching(batch_size: int, device: str) -> Iterator[None]:
+    """Around training: put running out of memory plainly, and leave overflows to `first_fault`."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* encountered in", RuntimeWarning)
+            yield
+    except MemoryError as error:  # CuPy's error is one too
+        raise MemoryError(
+            f"out of memory on {device} with batches of {batch_size}. Start a new run with "
+            f"smaller ones, such as --batch-size {max(batch_size // 2, 1)}"
+        ) from error
+
+
+def first_fault(network: nn.Module, x: Array) -> str | None:
+    """Where NaN or infinity first appears as `x` passes through `network`, if it does."""
+    state = network.state_dict()
+    broken = [name for name, array in state.items() if not np.isfinite(array).all()]
+    for name, module, output in nn.trace(network, x):
+        layer = f"layer {name} ({type(module).__name__})"
+        if any(key.startswith(f"{name}.") for key in broken):
+            return f"the weights of {layer}"
+        if not np.isfinite(output.numpy()).all():
+            return f"the output of {layer}"
+    return f"the weights {broken[0]}" if broken else None
+
+
+def stuck_loss(recent_losses: Sequence[float], classes: int) -> str | None:
+    """Advice, if the last `PATIENCE` losses are those of giving every class equal odds."""
+    chance = math.log(classes)
+    if len(recent_losses) < PATIENCE or abs(sum(recent_losses) / PATIENCE - chance) > chance / 200:
+        return None
+    return (
+        f"the loss has stayed at ln({classes}) = {chance:.4f} for {PATIENCE} steps, so the network "
+        "is only guessing. If it fell or jumped first, large steps have switched the ReLUs off: "
+        "lower the learning rate. If it never moved, the signal fades on its way through: raise "
+        "the rate, or use init='he' or batch_norm=True"
+    )
+
+
+def dead_class_maps(logits: Array, class_names: Sequence[str]) -> str | None:
+    """Advice, if the ReLU before global average pooling gives 0 for a class on every image."""
+    dead = [name for name, alive in zip(class_names, logits.any(axis=0)) if not alive]
+    if not dead:
+        return None
+    return (
+        f"dead class map for {', '.join(map(repr, dead))}: it is 0 on all {len(logits):,} images "
+        "scored, and no gradient passes a ReLU that is off. If it stays so, lower the learning "
+        "rate (or the recipe's last_layer_lr_factor), or use batch_norm=True"
+    )

@@ -1,0 +1,87 @@
+"""Looking inside a trained model. These give the numbers; `tinynin.plots` draws them."""
+
+import numpy as np
+
+from tinynin import functional as F
+from tinynin import nn
+from tinynin.backend import Array, to_numpy
+from tinynin.data import Split
+from tinynin.training.classifier import Classifier
+from tinynin.training.prediction import checked_images, predict, preprocess, run_in_batches
+
+
+def has_class_maps(model: nn.Module) -> bool:
+    """Whether the logits are the averages of one map for each class."""
+    return _body(model) is not None
+
+
+def class_maps(model: nn.Module, images: Array) -> Array:
+    """What global average pooling averages, (N, h, w, classes): in a CNNIC, each patch's logits."""
+    if (body := _body(model)) is None:
+        raise ValueError(
+            "this model has no class maps or patch votes, as it is not a Sequential that ends in "
+            "GlobalAvgPool. Look at its activations instead"
+        )
+    return run_in_batches(model, images, body)
+
+
+def _body(model: nn.Module) -> nn.Module | None:
+    """The layers before the final global average pooling, if there is one."""
+    network = model.network if isinstance(model, Classifier) else model
+    if isinstance(network, nn.Sequential) and isinstance(network[-1], nn.GlobalAvgPool):
+        return network[:-1]
+    return None
+
+
+def patch_votes(model: nn.Module, images: Array) -> Array:
+    """The class probabilities that each patch would give alone, (N, h, w, classes)."""
+    return F.softmax(class_maps(model, images)).numpy()
+
+
+def layer_outputs(model: nn.Module, image: Array) -> dict[str, Array]:
+    """Each layer's output for one image, by name. Inside a CNNIC, the batch is the patches."""
+    x = preprocess(model, checked_images(model, image[None]))
+    with model.evaluating():
+        return {call.name: call.output.numpy() for call in nn.trace(model, x)}
+
+
+def first_filters(model: nn.Module) -> Array:
+    """The first convolution's filters, (kh, kw, in, out)."""
+    for parameter in model.parameters():
+        if parameter.ndim == 4:
+            return parameter.numpy()
+    raise ValueError("this model has no convolution, so it has no filters to show")
+
+
+def error_count(model: nn.Module, split: Split) -> int:
+    """How many of the images the model gets wrong."""
+    counts = confusion_counts(model, split)
+    return int(counts.sum() - counts.trace())
+
+
+def confusion_counts(model: nn.Module, split: Split) -> Array:
+    """`counts[true, predicted]` over the images of `split`."""
+    probabilities = predict(model, split.images)
+    classes = probabilities.shape[1]
+    cells = checked_labels(split, classes) * classes + probabilities.argmax(axis=1)
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+
+
+def confident_mistakes(model: nn.Module, split: Split) -> tuple[Array, Array, Array]:
+    """The misread images' indices, predicted classes and probabilities, the surest first."""
+    probabilities = predict(model, split.images)
+    predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    wrong = np.flatnonzero(predicted != checked_labels(split, probabilities.shape[1]))
+    wrong = wrong[np.argsort(-confidence[wrong], kind="stable")]
+    return wrong, predicted[wrong], confidence[wrong]
+
+
+def checked_labels(split: Split, classes: int) -> Array:
+    """The labels in main memory, provided that a model of `classes` classes knows them all."""
+    labels = to_numpy(split.labels)
+    if labels.max(initial=0) >= classes:
+        raise ValueError(
+            f"the data has label {labels.max()}, but the model knows only {classes} classes. "
+            "Score it on data like that it was trained on"
+        )
+    return labels

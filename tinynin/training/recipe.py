@@ -1,0 +1,129 @@
+"""A recipe is every choice that a training run makes, as plain data. `recipes.py` has the table."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from tinynin import checks, models, nn, optim, schedules
+from tinynin.data import Augmentation
+
+OPTIMIZERS = ("sgd", "adam", "adamw")
+SCHEDULES = ("constant", "steps", "exponential", "linear", "cosine")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to train, on what, and how. Vary one with `dataclasses.replace`."""
+
+    name: str
+    about: str = ""
+
+    model: str = "cnnic"  # one of `models.ARCHITECTURES`
+    model_options: dict[str, Any] = field(default_factory=dict)
+
+    dataset: str = "mnist"  # one of `data.DATASETS`
+    data_path: str | None = None  # read the data from here instead
+    validation: int = 0  # score on this many held-out training images, not on the test set
+    train_size: int | None = None  # train on a fixed random subset of this size
+    preprocessing: str = "scale"
+    augmentation: Augmentation = field(default_factory=Augmentation)
+
+    optimizer: str = "adam"
+    lr: float = 1e-3
+    bias_lr_factor: float = 1.0
+    last_layer_lr_factor: float = 1.0
+    momentum: float = 0.9  # for "sgd"
+    weight_decay: float = 0.0
+    decay_biases: bool = False
+
+    schedule: str = "constant"
+    warmup: float = 0.0  # for "linear" and "cosine": a fraction of the run
+    milestones: tuple[float, ...] = ()  # for "steps": fractions of the run
+    gamma: float = 0.1  # the rate's factor at each milestone, or each epoch of "exponential"
+
+    label_smoothing: float = 0.0
+    epochs: int = 1
+    batch_size: int = 100
+
+    def __post_init__(self) -> None:
+        checks.whole("epochs", self.epochs)
+        checks.whole("batch_size", self.batch_size)
+        checks.whole("validation", self.validation, least=0)
+        if self.train_size is not None:
+            checks.whole("train_size", self.train_size)
+        if not 0 < self.lr < math.inf:
+            raise ValueError(f"lr must be a number above 0, such as 0.001, but is {self.lr}")
+        if not all(0 <= fraction < 1 for fraction in (self.warmup, *self.milestones)):
+            raise ValueError(
+                "warmup and milestones are fractions of the run, from 0 to below 1, but are "
+                f"{self.warmup} and {self.milestones}"
+            )
+        checks.one_of("optimizer", self.optimizer, OPTIMIZERS)
+        checks.one_of("schedule", self.schedule, SCHEDULES)
+
+    def with_model_options(self, **options: Any) -> "Recipe":
+        """A copy with some of the model's options changed, such as `dropout=0.3`."""
+        return replace(self, model_options=self.model_options | options)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The recipe in JSON's types."""
+        return json.loads(json.dumps(asdict(self), default=_plain))
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Recipe":
+        """The inverse of `to_dict`."""
+        values = _lists_as_tuples(values)
+        return cls(**values | {"augmentation": Augmentation(**values["augmentation"])})
+
+    def build_network(self, image_shape: tuple[int, ...], classes: int) -> nn.Module:
+        """A freshly initialised network, sized for the data."""
+        sizes = {"input_shape": image_shape, "classes": classes}
+        return models.build(self.model, **self.model_options | sizes)
+
+    def build_optimizer(self, network: nn.Module) -> optim.Optimizer:
+        """An optimiser with one group for each pair of rate and decay that the recipe asks for."""
+        named = dict(network.named_parameters())
+        layer = {name: name.rpartition(".")[0] for name in named}
+        last_layer = next(reversed(layer.values()), None)
+
+        groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+        for name, parameter in named.items():
+            is_bias = parameter.ndim < 2  # batch norm's scale and shift count as biases
+            lr = self.lr * (self.bias_lr_factor if is_bias else 1)
+            lr *= self.last_layer_lr_factor if layer[name] == last_layer else 1
+            decay = self.weight_decay if self.decay_biases or not is_bias else 0.0
+            groups.setdefault((lr, decay), []).append(parameter)
+
+        params = [
+            {"params": members, "lr": lr, "weight_decay": decay}
+            for (lr, decay), members in groups.items()
+        ]
+        if self.optimizer == "sgd":
+            return optim.SGD(params, lr=self.lr, momentum=self.momentum)
+        return (optim.AdamW if self.optimizer == "adamw" else optim.Adam)(params, lr=self.lr)
+
+    def build_schedule(self, steps_per_epoch: int) -> schedules.Schedule:
+        """The function from a step to its factor on the learning rate."""
+        total = self.epochs * steps_per_epoch
+        match self.schedule:
+            case "steps":
+                return schedules.step_decay([round(m * total) for m in self.milestones], self.gamma)
+            case "exponential":
+                return schedules.exponential(self.gamma, every=steps_per_epoch)
+            case "linear":
+                return schedules.warmup_linear(int(self.warmup * total), total)
+            case "cosine":
+                return schedules.warmup_cosine(int(self.warmup * total), total)
+        return schedules.constant()
+
+
+def _plain(value: Any) -> Any:
+    """JSON knows neither NumPy's numbers nor paths."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _lists_as_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _lists_as_tuples(item) for key, item in value.items()}
+    return tuple(map(_lists_as_tuples, value)) if isinstance(value, list) else value

@@ -1,0 +1,211 @@
+"""The named recipes: one for each row of the two papers, and a few quicker or newer ones."""
+
+from dataclasses import replace
+
+from tinynin.data import Augmentation
+from tinynin.training.recipe import Recipe
+
+CNNIC2_MNIST = Recipe(
+    name="cnnic2-mnist",
+    about="CNNIC-2 as its authors trained it",
+    model="cnnic2",
+    model_options={"dropout": 0.5, "init": "normal"},
+    dataset="mnist",
+    optimizer="adam",
+    lr=1e-3,
+    schedule="steps",
+    milestones=(0.5, 0.7, 0.9),
+    gamma=0.3,
+    epochs=100,
+    batch_size=100,
+)
+
+CNNIC3_MNIST = replace(
+    CNNIC2_MNIST, name="cnnic3-mnist", about="CNNIC-3 as its authors trained it", model="cnnic3"
+)
+
+CNNIC_MNIST_QUICK = Recipe(
+    name="cnnic-mnist-quick",
+    about="A small CNNIC, for a first run",
+    model="cnnic",
+    model_options={"stride": 6, "dropout": 0.1, "logit_dropout": 0.0, "init": "he"},
+    dataset="mnist",
+    optimizer="adam",
+    lr=6e-3,
+    schedule="linear",
+    warmup=0.05,
+    epochs=2,
+    batch_size=64,
+)
+
+CNNIC2_MNIST_SHORT = Recipe(
+    name="cnnic2-mnist-short",
+    about="CNNIC-2 in a tenth of the epochs",
+    model="cnnic2",
+    model_options={"dropout": 0.3},
+    dataset="mnist",
+    optimizer="adam",
+    lr=3e-3,
+    schedule="linear",
+    warmup=0.05,
+    epochs=10,
+    batch_size=100,
+)
+
+CNNIC3_MNIST_AUGMENTED = Recipe(
+    name="cnnic3-mnist-augmented",
+    about="CNNIC-3 with warps, AdamW and label smoothing",
+    model="cnnic3",
+    model_options={"dropout": 0.3, "logit_dropout": 0.0, "init": "he"},
+    dataset="mnist",
+    augmentation=Augmentation(shift=2, rotate=12.0, scale=0.12),
+    optimizer="adamw",
+    lr=2e-3,
+    weight_decay=0.02,
+    schedule="linear",
+    warmup=0.05,
+    label_smoothing=0.1,
+    epochs=60,
+    batch_size=100,
+)
+
+CNNIC_CIFAR10 = Recipe(
+    name="cnnic-cifar10",
+    about="CNNIC-3 with batch norm, on colour images",
+    model="cnnic3",
+    model_options={
+        "stride": 4,
+        "dropout": 0.2,
+        "logit_dropout": 0.0,
+        "batch_norm": True,
+        "init": "he",
+    },
+    dataset="cifar10",
+    preprocessing="standardize",
+    augmentation=Augmentation(flip=True, shift=4),
+    optimizer="adamw",
+    lr=2e-3,
+    weight_decay=0.02,
+    schedule="cosine",
+    warmup=0.05,
+    epochs=60,
+    batch_size=100,
+)
+
+CNNIC_CIFAR100 = replace(CNNIC_CIFAR10, name="cnnic-cifar100", dataset="cifar100")
+
+NIN_CIFAR10 = Recipe(
+    name="nin-cifar10",
+    about="NIN after its authors' recipe",
+    model="nin",
+    model_options={"dataset": "cifar10", "dropout": 0.5, "init": "normal"},
+    dataset="cifar10",
+    preprocessing="zca",
+    optimizer="sgd",
+    lr=0.05,
+    bias_lr_factor=2.0,
+    last_layer_lr_factor=0.1,
+    weight_decay=1e-4,
+    schedule="steps",
+    milestones=(0.8, 0.9),
+    gamma=0.1,
+    epochs=200,
+    batch_size=128,
+)
+
+NIN_CIFAR10_AUGMENTED = replace(
+    NIN_CIFAR10,
+    name="nin-cifar10-augmented",
+    about="NIN after its authors' recipe, with shifts and flips",
+    augmentation=Augmentation(flip=True, shift=4),
+)
+
+NIN_CIFAR10_TUTORIAL = Recipe(
+    name="nin-cifar10-tutorial",
+    about="NIN as Chen Jianqu's tutorial trains it",
+    model="nin",
+    model_options={"dataset": "cifar10", "dropout": 0.5, "init": "xavier"},
+    dataset="cifar10",
+    preprocessing="standardize",
+    augmentation=Augmentation(flip=True, shift=4),
+    optimizer="sgd",
+    lr=0.01,
+    weight_decay=5e-4,
+    decay_biases=True,
+    schedule="exponential",
+    gamma=0.99,
+    epochs=30,
+    batch_size=128,
+)
+
+NIN_CIFAR10_MODERN = Recipe(
+    name="nin-cifar10-modern",
+    about="NIN with batch norm, a cosine schedule and cutout",
+    model="nin",
+    model_options={"dataset": "cifar10", "dropout": 0.1, "batch_norm": True, "init": "he"},
+    dataset="cifar10",
+    preprocessing="standardize",
+    augmentation=Augmentation(flip=True, shift=4, cutout=8),
+    optimizer="sgd",
+    lr=0.1,
+    weight_decay=5e-4,
+    schedule="cosine",
+    warmup=0.025,
+    epochs=200,
+    batch_size=128,
+)
+
+NIN_CIFAR10_QUICK = Recipe(
+    name="nin-cifar10-quick",
+    about="A narrow NIN with batch norm, for a first run",
+    model="nin",
+    model_options={
+        "dataset": "cifar10",
+        "width": 1 / 3,
+        "dropout": 0.0,
+        "batch_norm": True,
+        "init": "he",
+    },
+    dataset="cifar10",
+    preprocessing="standardize",
+    augmentation=Augmentation(flip=True),
+    optimizer="adam",
+    lr=5e-3,
+    schedule="linear",
+    warmup=0.1,
+    epochs=3,
+    batch_size=64,
+)
+
+NIN_CIFAR100 = replace(NIN_CIFAR10, name="nin-cifar100", dataset="cifar100").with_model_options(
+    dataset="cifar100"
+)
+
+NIN_SVHN = replace(
+    NIN_CIFAR10, name="nin-svhn", dataset="svhn", preprocessing="gcn", lr=0.02, epochs=60
+).with_model_options(dataset="svhn")
+
+NIN_MNIST = replace(
+    NIN_CIFAR10, name="nin-mnist", dataset="mnist", preprocessing="scale", lr=0.02, epochs=60
+).with_model_options(dataset="mnist")
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        CNNIC_MNIST_QUICK,
+        CNNIC2_MNIST,
+        CNNIC3_MNIST,
+        CNNIC2_MNIST_SHORT,
+        CNNIC3_MNIST_AUGMENTED,
+        CNNIC_CIFAR10,
+        CNNIC_CIFAR100,
+        NIN_CIFAR10_QUICK,
+        NIN_CIFAR10,
+        NIN_CIFAR10_AUGMENTED,
+        NIN_CIFAR10_TUTORIAL,
+        NIN_CIFAR10_MODERN,
+        NIN_CIFAR100,
+        NIN_SVHN,
+        NIN_MNIST,
+    )
+}

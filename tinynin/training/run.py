@@ -1,0 +1,130 @@
+"""Everything that changes while a model trains, and how it gets into and out of a folder."""
+
+import shutil
+import warnings
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tinynin import nn, optim
+from tinynin.backend import random_state, set_random_state
+from tinynin.data import Dataset, Preprocessing, fit_preprocessing
+from tinynin.training.checkpoint import (
+    Checkpoint,
+    Description,
+    Progress,
+    read_checkpoint,
+    write_checkpoint,
+)
+from tinynin.training.classifier import Classifier
+from tinynin.training.diagnosis import TrainingWarning
+from tinynin.training.folder import CHECKPOINT, RunFolderError
+from tinynin.training.metrics import write_curves, write_metrics
+
+
+@dataclass
+class Run:
+    """A model in training, with its optimiser, its progress and the folder they are saved to."""
+
+    folder: Path
+    model: Classifier
+    optimizer: optim.Optimizer
+    progress: Progress
+
+    @classmethod
+    def start(
+        cls, folder: Path, network: nn.Module, description: Description, dataset: Dataset
+    ) -> "Run":
+        """A run at step 0."""
+        recipe = description.recipe
+        preprocessing = fit_preprocessing(recipe.preprocessing, dataset.train.images)
+        model = Classifier(network, preprocessing, description)
+        progress = Progress(_checksum(dataset), random_state())
+        return cls(folder, model, recipe.build_optimizer(network), progress)
+
+    @classmethod
+    def resume(
+        cls, folder: Path, network: nn.Module, description: Description, dataset: Dataset
+    ) -> "Run":
+        """The run saved in `folder`, provided that its settings and data are still the same."""
+        path, recipe = folder / CHECKPOINT, description.recipe
+        saved = read_checkpoint(path)
+        if saved.progress is None:
+            raise ValueError(f"{path} holds weights only, so it cannot resume. Start a new run")
+        changes = _changed_settings(saved.description, description)
+        if not changes and saved.progress.data_checksum != _checksum(dataset):
+            changes = ["the data's images or labels are not those it was trained and scored on"]
+        if changes:
+            raise ValueError(
+                f"cannot resume {folder}: {'; '.join(changes)}. Go on with the saved settings and "
+                "data, or start a new run in another folder"
+            )
+        preprocessing = Preprocessing(recipe.preprocessing, saved.preprocessing)
+        network.load_state_dict(saved.weights)
+        optimizer = recipe.build_optimizer(network)
+        optimizer.load_state_dict(saved.optimizer)
+        set_random_state(saved.progress.random_state)
+        return cls(
+            folder, Classifier(network, preprocessing, description), optimizer, saved.progress
+        )
+
+    def save(self) -> None:
+        """Replace the checkpoint with the present state."""
+        model = self.model
+        self.progress.random_state = random_state()
+        state = model.state_dict(), model.preprocessing.arrays, self.optimizer.state_dict()
+        checkpoint = Checkpoint(model.description, *state, self.progress)
+        write_checkpoint(self.folder / CHECKPOINT, checkpoint)
+
+    def write_metrics(self) -> None:
+        """Bring metrics.csv and curves.png up to date. The checkpoint has the master copy."""
+        try:
+            if self.progress.metrics:
+                write_metrics(self.folder, self.progress.metrics)
+                write_curves(self.folder, self.progress.metrics)
+        except RunFolderError as error:  # say, open in a spreadsheet: no reason to lose a run
+            warnings.warn(f"{error}. Training goes on", TrainingWarning, stacklevel=2)
+
+    def require_room(self) -> None:
+        """Fail now, not an epoch later, if the disk cannot take the checkpoints to come."""
+        # While it is being replaced, a checkpoint is on the disk twice.
+        needed, free = (
+            (self.folder / CHECKPOINT).stat().st_size,
+            shutil.disk_usage(self.folder).free,
+        )
+        if free < needed:
+            raise RunFolderError(
+                f"the disk that holds {self.folder} has {free / 1e6:.1f} MB free, and saving "
+                f"needs {needed / 1e6:.1f} MB. Make room, or choose another --out"
+            )
+
+
+def _checksum(dataset: Dataset) -> int:
+    checksum = 0
+    for split in dataset.train, dataset.test:
+        for array in split.images, split.labels:
+            checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+    return checksum
+
+
+def _changed_settings(saved: Description, present: Description) -> list[str]:
+    old, new = _settings(saved), _settings(present)
+    return [
+        f"{name} was {old.get(name, 'the default')} and is now {new.get(name, 'the default')}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]
+
+
+def _settings(description: Description) -> dict[str, Any]:
+    """All that shapes a run, flattened. The data may move, since its checksum is compared."""
+    settings = description.recipe.to_dict()
+    for name in "about", "data_path":
+        del settings[name]
+    for group in "model_options", "augmentation":
+        settings |= {f"{group}.{name}": value for name, value in settings.pop(group).items()}
+    facts = "seed", "image_shape", "class_names", "own_network"
+    return settings | {name: getattr(description, name) for name in facts}
