@@ -65,7 +65,7 @@ def read_npz(path: Path) -> Dataset:
         for argument, keys in KEYS.items():
             if found := [members[key] for key in keys if key in members]:
                 with archive.open(found[0]) as stream:
-                    arrays[argument] = _read_npy(stream, f"{found[0]} in {path}")
+                    arrays[argument] = read_npy(stream, f"{found[0]} in {path}")
     if not {"train_images", "train_labels"} <= arrays.keys():
         raise ValueError(
             f"{path} holds the arrays {list(members)}: save it with "
@@ -77,7 +77,7 @@ def read_npz(path: Path) -> Dataset:
         raise ValueError(f"{path}: {error}") from error
 
 
-def _read_npy(stream: IO[bytes], source: str) -> Array:
+def read_npy(stream: IO[bytes], source: str) -> Array:
     """Like `np.load`, which would allocate whatever the header claims."""
     try:
         is_old = npy.read_magic(stream) == (1, 0)

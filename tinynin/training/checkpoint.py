@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tinynin.backend import Array
-from tinynin.data.arrays import _read_npy
+from tinynin.data.arrays import read_npy
 from tinynin.training.folder import replacing
 from tinynin.training.metrics import Row
 from tinynin.training.recipe import Recipe
@@ -114,7 +114,7 @@ def _read_arrays(path: Path) -> dict[str, Array]:
         try:
             with zipfile.ZipFile(file) as archive:
                 return {
-                    name.removesuffix(".npy"): _read_npy(archive.open(name), name)
+                    name.removesuffix(".npy"): read_npy(archive.open(name), name)
                     for name in archive.namelist()
                 }
         except ValueError as error:
