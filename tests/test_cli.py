@@ -165,7 +165,7 @@ def test_predict_starts_without_heavy_imports(model):
     "line, title",
     [
         ("class-maps run --index 2", "bottom"),
-        ("patch-votes run --index 0", "each patch's vote"),
+        ("patch-votes run --index 0", "patch votes and their confidence"),
         ("activations run --layer 0", "Layer 0: 3 of 3 channels"),
         ("filters run", "4 filters of 5×5"),
         ("confusion-matrix run --test-size 9", "of 9 right"),

@@ -69,13 +69,18 @@ def test_a_dead_network_is_reported_once_with_remedies(train):
         train(Recipe("x", epochs=3, batch_size=1), network=network)
     dead, stuck = (str(warning.message) for warning in caught)
     assert "step 41, dead class map for 'top', 'middle', 'bottom'" in dead
-    assert "step 100, the loss has stayed at ln(3) = 1.0986" in stuck
+    assert "step 100, the loss has stayed at or above ln(3) = 1.0986" in stuck
     assert "learning rate" in dead and "learning rate" in stuck
+
+
+def test_a_loss_that_hovers_above_chance_is_stuck_too():
+    assert "ln(10) = 2.3026" in stuck_loss([2.35, 2.55] * 50, 10)
 
 
 def test_healthy_training_gets_no_advice():
     assert stuck_loss([math.log(10)] * 99, 10) is None
     assert stuck_loss([2.25] * 100, 10) is None
+    assert stuck_loss([50.0] * 10 + [1.0] * 90, 10) is None  # a wild start, soon over
     assert dead_class_maps(np.array([[0, 1e-9], [-1, 0]]), "ab") is None
     assert "for 'b':" in dead_class_maps(np.array([[0, 0], [1, 0]]), "ab")
 

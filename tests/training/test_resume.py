@@ -84,14 +84,18 @@ def test_a_real_signal_then_resume(train, tmp_path, how):
     assert untimed(read_metrics("run")) == untimed(metrics)
 
 
-@pytest.mark.parametrize("presses, message, step", [(1, "saved at step 4", 4), (2, "at once", 0)])
+@pytest.mark.parametrize(
+    "presses, message, step",
+    [([5], "saved at step 4", 4), ([5, 5.1], "saved at step 4", 4), ([5, 7], "at once", 0)],
+)
 def test_ctrl_c_in_the_middle_of_a_step(train, monkeypatch, presses, message, step):
     unbroken, _ = train()
     learn = Loop.learn
 
     def learn_and_press(loop, x, labels):
         loss = learn(loop, x, labels)
-        for _ in range(presses if loop.progress.step == 3 else 0):
+        for second in presses if loop.progress.step == 3 else []:
+            patch.setattr("time.monotonic", lambda second=second: second)
             signal.raise_signal(signal.SIGINT)
         return loss
 

@@ -21,7 +21,7 @@ COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. A mistake ends in `SystemExit` with a message, never in a traceback."""
     parser = Parser(prog="tinynin", description="Train, test and look inside NIN and CNNIC.")
-    commands = parser.add_subparsers(required=True, title="commands")
+    commands = parser.add_subparsers(required=True, title="commands", metavar="COMMAND")
     for name, (add_flags, run) in COMMANDS.items():
         command = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
         command.set_defaults(run=run)

@@ -23,7 +23,7 @@ PICTURES = {
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    pictures = parser.add_subparsers(required=True, title="pictures")
+    pictures = parser.add_subparsers(required=True, title="pictures", metavar="PICTURE")
     for name, about in PICTURES.items():
         picture = pictures.add_parser(name, help=about, description=f"Draw {about}.")
         picture.set_defaults(picture=name)

@@ -81,8 +81,8 @@ def _draw_votes(axes: Axes, votes: Array, names: Sequence[str]) -> None:
         ink = "black" if confidence[y, x] > 0.55 else "white"
         size = min(14, 70 / max(confidence.shape))
         axes.text(x, y, marks[label], color=ink, fontsize=size, ha="center", va="center")
-    axes.set_title("each patch's vote", fontsize=11)
-    axes.figure.colorbar(drawn, format=PercentFormatter(1), label="its confidence", fraction=0.05)
+    axes.set_title("patch votes and their confidence", fontsize=11)
+    axes.figure.colorbar(drawn, format=PercentFormatter(1), fraction=0.05)
 
 
 def _draw_verdict(axes: Axes, odds: Array, names: Sequence[str]) -> None:

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from tinynin import checks, nn
 from tinynin.data import Split
-from tinynin.plots.canvas import Picture, class_names, grid, show_image
+from tinynin.plots.canvas import Picture, class_names, grid, literal, show_image
 from tinynin.training import inspection
-from tinynin.training.metrics import Row, draw_curves, read_metrics
+from tinynin.training.metrics import Row, draw_curves, error_column, read_metrics
 
 
 def curves(*runs: str | Path | Mapping[str, Sequence[Row]]) -> Figure:
@@ -22,7 +22,10 @@ def curves(*runs: str | Path | Mapping[str, Sequence[Row]]) -> Figure:
     if not (labelled and all(labelled.values())):
         raise ValueError("there are no metrics to draw: give the folder of at least one run")
     figure = Picture(9, 3.5)
-    draw_curves(figure, labelled)
+    axes = draw_curves(figure, list(labelled.values()))
+    scored_on = [error_column(rows[0]).removesuffix("_error") for rows in labelled.values()]
+    notes = [f" ({split})" if len(set(scored_on)) > 1 else "" for split in scored_on]
+    axes.legend(axes.lines, [literal(f"{label}{note}") for label, note in zip(labelled, notes)])
     return figure
 
 
@@ -31,11 +34,11 @@ def confusion_matrix(model: nn.Module, split: Split) -> Figure:
     counts = inspection.confusion_counts(model, split)
     names = class_names(model, len(counts))
     side = min(3.5 + 0.3 * len(names), 15)
-    figure = Picture(side + 0.8, side)
+    figure = Picture(side + 1.0, side)
     axes = figure.subplots()
     # On a linear scale the diagonal would drown the mistakes, which are what one looks for.
     scale = SymLogNorm(linthresh=1, vmin=0, vmax=max(counts.max(), 1))
-    drawn = axes.imshow(counts, cmap="Blues", norm=scale)
+    drawn = axes.imshow(counts, cmap="Blues", norm=scale, aspect="auto")
     figure.colorbar(drawn, label="images (log scale)", format="{x:g}", fraction=0.045)
 
     size, turn = (10 if len(names) <= 20 else 7), (90 if max(map(len, names)) > 2 else 0)

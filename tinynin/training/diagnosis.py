@@ -1,6 +1,7 @@
 """Training that explains itself: what has gone wrong, where, and what to try."""
 
 import math
+import statistics
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -49,15 +50,15 @@ def first_fault(network: nn.Module, x: Array) -> str | None:
 
 
 def stuck_loss(recent_losses: Sequence[float], classes: int) -> str | None:
-    """Advice, if the last `PATIENCE` losses are those of giving every class equal odds."""
+    """Advice, if most of the last `PATIENCE` losses are no better than equal odds would give."""
     chance = math.log(classes)
-    if len(recent_losses) < PATIENCE or abs(sum(recent_losses) / PATIENCE - chance) > chance / 200:
+    if len(recent_losses) < PATIENCE or statistics.median(recent_losses) < 0.995 * chance:
         return None
     return (
-        f"the loss has stayed at ln({classes}) = {chance:.4f} for {PATIENCE} steps, so the network "
-        "is only guessing. If it fell or jumped first, large steps have switched the ReLUs off: "
-        "lower the learning rate. If it never moved, the signal fades on its way through: raise "
-        "the rate, or use init='he' or batch_norm=True"
+        f"the loss has stayed at or above ln({classes}) = {chance:.4f} for {PATIENCE} steps, so "
+        "the network is only guessing. If it fell or jumped first, large steps have switched the "
+        "ReLUs off: lower the learning rate. If it never moved, the signal fades on its way "
+        "through: raise the rate, or use init='he' or batch_norm=True"
     )
 
 

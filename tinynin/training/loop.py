@@ -159,11 +159,14 @@ class Loop:
 @contextmanager
 def _deferred_ctrl_c() -> Iterator[threading.Event]:
     """Note the first Ctrl-C instead of raising it, so that no update is left half done."""
-    pressed = threading.Event()
+    pressed, first_press = threading.Event(), math.inf
 
     def note(*_: object) -> None:
-        if pressed.is_set():
+        nonlocal first_press
+        # A launcher may pass on a signal that we got anyway, so an instant repeat is no new press.
+        if time.monotonic() > first_press + 1:
             raise KeyboardInterrupt("Stopped at once. --resume goes on from the last checkpoint")
+        first_press = min(first_press, time.monotonic())
         pressed.set()
 
     if threading.current_thread() is not threading.main_thread():

@@ -92,7 +92,13 @@ def _drive(loop: Loop, max_steps: int | None, quiet: bool) -> None:
         return say("No steps are left to do")
 
     bar = tqdm(
-        total=last_step, initial=step, unit="step", smoothing=0.02, leave=False, disable=quiet
+        total=last_step,
+        initial=step,
+        unit="step",
+        smoothing=0.1,
+        mininterval=0.5,
+        leave=False,
+        disable=quiet,
     )
     with bar, closing(loop.run_until(last_step)) as steps:
         for loss, row in steps:
