@@ -36,6 +36,13 @@ def one_of(name: str, value: Any, choices: Any) -> None:
         raise ValueError(f"unknown {name} {value!r}: choose from {', '.join(map(repr, choices))}")
 
 
+def image_shape(shape: Any) -> tuple[int, ...]:
+    """The shape of one image: (H, W, C)."""
+    if len(shape) != 3:
+        raise ValueError(f"input_shape is (H, W, C), such as (28, 28, 1), not {shape}")
+    return tuple(whole("each size in input_shape", size) for size in shape)
+
+
 def images(layer: str, shape: tuple[int, ...]) -> None:
     """Check that `shape` is that of a batch of images."""
     if len(shape) != 4 or 0 in shape[1:]:

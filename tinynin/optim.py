@@ -23,7 +23,9 @@ class Optimizer:
     memories: tuple[str, ...] = ()  # the arrays that `update` keeps for each parameter
 
     def __init__(self, params: Iterable[Any], **defaults: Any) -> None:
-        given = [params] if isinstance(params, Tensor) else list(params)
+        if hasattr(params, "parameters"):
+            raise TypeError("an optimiser takes model.parameters(), not the model itself")
+        given: list[Any] = [params] if isinstance(params, Tensor) else list(params)
         groups = given if given and isinstance(given[0], dict) else [{"params": given}]
         self.param_groups = [_checked(group, defaults) for group in groups]
         self._parameters: list[Tensor] = [p for group in self.param_groups for p in group["params"]]
@@ -52,7 +54,7 @@ class Optimizer:
                 ]
                 self._memory[p], updated[p] = memory, array_module(p.array).empty(p.shape, p.dtype)
                 flat = [array.reshape(-1) for array in (updated[p], p.array, p.grad, *memory)]
-                for chunk in split_batch(flat[0], share=2**16):
+                for chunk in split_batch(flat[0], row_size=8):
                     jobs.append((group, self._steps[p], *(array[chunk] for array in flat)))
 
         def update_chunk(job: tuple[Any, ...]) -> None:
@@ -135,7 +137,7 @@ class Adam(Optimizer):
     `weight_decay` is an L2 penalty, added to the gradient.
     """
 
-    memories = ("mean", "mean_square")
+    memories = ("total", "total_square")
 
     def __init__(
         self,
@@ -153,16 +155,21 @@ class Adam(Optimizer):
         return self.adaptive_step(group, step, grad, *memory)
 
     def adaptive_step(
-        self, group: Group, step: int, grad: Array, mean: Array, mean_square: Array
+        self, group: Group, step: int, grad: Array, total: Array, total_square: Array
     ) -> Array:
         beta1, beta2 = group["betas"]
-        mean += (1 - beta1) * (grad - mean)
-        mean_square += (1 - beta2) * (grad * grad - mean_square)
-        # Both start at 0, so they fall short by a factor 1 − βᵗ. Correcting the scalars, and not
-        # the arrays, saves two passes over the weights.
-        short1, short2 = 1 - beta1**step, math.sqrt(1 - beta2**step)
-        root = array_module(grad).sqrt(mean_square)
-        return mean / (root + group["eps"] * short2) * (group["lr"] * short2 / short1)
+        total *= beta1
+        total += grad
+        total_square *= beta2
+        total_square += grad * grad
+        # To make these sums into means, divide by the sum of the weights, 1 + β + β² + ...
+        weight1, weight2 = ((1 - beta**step) / (1 - beta) for beta in (beta1, beta2))
+        # The step is lr · mean / (√(mean square) + eps), arranged for few passes over the arrays.
+        change = array_module(grad).sqrt(total_square)
+        change += group["eps"] * math.sqrt(weight2)
+        array_module(grad).divide(total, change, out=change)
+        change *= group["lr"] * math.sqrt(weight2) / weight1
+        return change
 
 
 class AdamW(Adam):
@@ -187,6 +194,8 @@ def _checked(given: Group, defaults: Group) -> Group:
     """A parameter group with its defaults filled in, and each parameter listed once."""
     for name in given:
         checks.one_of("setting", name, ["params", *defaults])
+    if "params" not in given:
+        raise ValueError(f'a parameter group needs "params", but has only {list(given)}')
     group = defaults | given
     params = [group["params"]] if isinstance(group["params"], Tensor) else list(group["params"])
     if not all(isinstance(p, Tensor) and not (p.node and p.node.parents) for p in params):
@@ -197,5 +206,7 @@ def _checked(given: Group, defaults: Group) -> Group:
     for name in group.keys() & {"lr", "momentum", "weight_decay", "eps"}:
         group[name] = checks.between(name, group[name], 0)
     if "betas" in group:
+        if np.shape(group["betas"]) != (2,):
+            raise ValueError(f"betas is a pair, such as (0.9, 0.999), not {group['betas']!r}")
         group["betas"] = tuple(checks.between("each beta", b, 0, 1 - 1e-9) for b in group["betas"])
     return group | {"params": list(dict.fromkeys(params)), "initial_lr": group["lr"]}

@@ -59,7 +59,7 @@ def random_mask(like: Array, probability: float) -> Array:
         bits = np.random.SFC64((seed, draw, chunk.start)).random_raw(math.ceil(count / 4))
         mask[chunk] = bits.view(np.uint16)[:count] < round(probability * 2**16)
 
-    parallel_map(fill, split_batch(mask, share=2**19))
+    parallel_map(fill, split_batch(mask))
     return mask.reshape(like.shape)
 
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import cache
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,32 +33,37 @@ def parallel_map(function: Callable[[Job], Result], jobs: Sequence[Job]) -> list
         if len(jobs) <= 1:
             return [function(job) for job in jobs]
 
-        results: list[Any] = [None] * len(jobs)
-        waiting = deque(enumerate(jobs))
-
-        def work() -> None:
-            sharing_cores.set(True)
-            try:
-                while waiting:
-                    try:
-                        place, job = waiting.popleft()
-                    except IndexError:  # another thread took the last one
-                        return
-                    results[place] = function(job)
-            finally:
-                waiting.clear()  # after an error or Ctrl-C, the other threads stop too
-
-        # Each thread gets a copy of the caller's context, which holds `no_grad` and `np.errstate`.
+        results: dict[int, Result] = {}
+        waiting = deque((place, function, job) for place, job in enumerate(jobs))
         threads = get_num_threads()
-        extra = range(min(threads, len(jobs)) - 1)
-        workers = [_pool(threads - 1).submit(copy_context().run, work) for _ in extra]
+        # Each thread gets a copy of the caller's context, which holds `no_grad` and `np.errstate`.
+        workers = [
+            _pool(threads - 1).submit(copy_context().run, _work, waiting, results)
+            for _ in range(min(threads, len(jobs)) - 1)
+        ]
         try:
-            copy_context().run(work)
+            copy_context().run(_work, waiting, results)
         finally:
             for worker in workers:
                 if not worker.cancel():  # never wait for a worker that is busy elsewhere
                     worker.result()
-        return results
+        # Popped, since a cancelled worker lingers in the pool's queue and must hold no arrays.
+        return [results.pop(place) for place in range(len(jobs))]
+
+
+def _work(waiting: deque[Any], results: dict[int, Any]) -> None:
+    """Take jobs until there are none left."""
+    sharing_cores.set(True)
+    while True:
+        try:
+            place, function, job = waiting.popleft()
+        except IndexError:
+            return
+        try:
+            results[place] = function(job)
+        except BaseException:
+            waiting.clear()  # after an error or Ctrl-C, the other threads stop too
+            raise
 
 
 def get_num_threads() -> int:
@@ -72,9 +78,9 @@ def get_num_threads() -> int:
 def set_num_threads(count: int | None) -> None:
     """Use `count` threads from now on; `None` brings back the default."""
     global _chosen_threads
-    if count is not None and (not isinstance(count, int) or count < 1):
+    if count is not None and (not isinstance(count, Integral) or count < 1):
         raise ValueError(f"the number of threads must be a whole number from 1 up, not {count!r}")
-    _chosen_threads = count
+    _chosen_threads = count and int(count)
 
 
 class _OneBlasThread:

@@ -1,19 +1,18 @@
 """2-D convolution: the checks, and the choice among three ways to the same result."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from tinynin import checks
 from tinynin.arithmetic import Needs
 from tinynin.autograd import Backward
-from tinynin.backend import Array
-from tinynin.backend.primitives import CHUNK
+from tinynin.backend import Array, split_batch
 from tinynin.checks import Pair
-from tinynin.functional.dense import dense, with_bias
+from tinynin.functional.dense import as_weights, dense, with_bias
 from tinynin.functional.im2col import im2col_conv
 from tinynin.functional.spectral import periods, spectral_conv
-from tinynin.functional.steps import Step, chain, in_chunks
+from tinynin.functional.steps import Step, in_chunks
 from tinynin.functional.windows import Window
 from tinynin.tensor import op
 
@@ -29,16 +28,23 @@ def conv2d(
     padding: int | Pair | str = 0,
     method: str = "auto",
     *,
-    then: Sequence[Step] = (),
     needs: Needs,
 ) -> tuple[Array, Backward]:
     """Slide filters (kh, kw, C, K) over images (N, H, W, C), giving maps (N, oh, ow, K).
 
     `padding` is a number, a pair, or "same". `method` is "im2col", "spectral", or "auto" for the
     one that should be quicker. They differ by rounding, and in that "spectral" spreads a NaN or
-    an infinity over its whole image. `then` lists steps, such as ReLU and pooling, to apply to
-    each chunk of the output while it is in cache; `nn.Sequential` fills it in.
+    an infinity over its whole image.
     """
+    w, b = as_weights(x, w, b)
+    step, chunks = plan_conv(x, w, b, stride, padding, method, needs[0])
+    return in_chunks(step, x, chunks)
+
+
+def plan_conv(
+    x: Array, w: Array, b: Array, stride: Any, padding: Any, method: str, needs_d_x: bool
+) -> tuple[Step, list[slice]]:
+    """The step that convolves these images, and the chunks to run it on."""
     checks.images("conv2d", x.shape)
     if w.ndim != 4 or w.size == 0:
         raise ValueError(f"conv2d needs filters (kh, kw, in, out), not shape {w.shape}")
@@ -46,38 +52,34 @@ def conv2d(
     checks.one_of("method", method, METHODS)
     window = Window.over(x.shape, w.shape[:2], stride, padding)
     *_, c_in, c_out = w.shape
-    if method == "auto":
-        method = quicker_method(window, len(x), c_in, c_out, needs)
-
-    # A chunk of images should fit the cache, yet be worth a pass over all the weights.
-    step: Step
     places = math.prod(window.places)
-    share = max(CHUNK, 2 * w.size) / (places * max(w.size // c_out, c_out))
+    if method == "auto":
+        method = quicker_method(window, len(x), c_in, c_out)
+
+    # A chunk should be small enough for the cache, yet worth a pass over all the filters.
     if method == "spectral":
-        step = spectral_conv(w, window, needs[0])
-        share = max(48, CHUNK / (places * max(c_in, c_out)))
-    elif window.size == window.stride == (1, 1) and window.places == window.image:
-        step = partial(dense, w=w[0, 0], needs_d_x=needs[0])
+        step = partial(spectral_conv, w=w, window=window, needs_d_x=needs_d_x)
+        chunks = split_batch(x, places * (c_in + c_out), least=min(c_in, c_out, 64))
     else:
-        step = partial(im2col_conv, w=w, window=window, needs_d_x=needs[0])
-    out, backward = in_chunks(chain([with_bias(step, b, c_out), *then]), x, share)
-
-    def shaped(grad):
-        d_x, d_w, *d_b = backward(grad)
-        return d_x, d_w.reshape(w.shape), *d_b
-
-    return out, shaped
+        step = partial(im2col_conv, w=w, window=window, needs_d_x=needs_d_x)
+        if window.size == window.stride == (1, 1) and window.places == window.image:
+            step = partial(dense, w=w, needs_d_x=needs_d_x)
+        chunks = split_batch(x, places * max(w.size // c_out, c_out), least=c_out / places)
+    return with_bias(step, b, c_out), chunks
 
 
-def quicker_method(window: Window, batch: int, c_in: int, c_out: int, needs: Needs) -> str:
-    """Estimate the time of both methods, in multiply-adds, and name the quicker one."""
-    taps, places = math.prod(window.size), math.prod(window.places)
+def quicker_method(window: Window, batch: int, c_in: int, c_out: int) -> str:
+    """Estimate the time of both methods, and name the quicker one.
+
+    The unit is one multiply-add of a large product. The other prices were fitted to timings of
+    some 600 random shapes; `examples/conv_sweep.py` shows how well they suit a machine.
+    """
+    rows, row_length = batch * math.prod(window.places), math.prod(window.size) * c_in
+    im2col = rows * row_length * (c_out + 35) + rows * c_out * 12 + row_length * c_out * 75
+
     tall, wide = periods(window)
-    planes = (tall // 2 + 1) * 3 * wide
-    im2col = batch * places * taps * c_in * (c_out + 20)
-    spectral = (
-        planes
-        * (batch * (c_in * c_out + (c_in + c_out) * (3 * wide + 20)) + c_in * c_out * (taps + 30))
-        + 2e7
-    )
+    bands = tall // 2 + 1
+    products = c_in * c_out * (1.5 * batch + 30)  # for one plane
+    transforms = batch * ((c_in + c_out) * (1.5 * wide + 15) + 700)
+    spectral = bands * (3 * wide * (products + transforms) + 2e6)
     return "spectral" if spectral < im2col else "im2col"

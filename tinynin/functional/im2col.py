@@ -16,8 +16,11 @@ def im2col_conv(x: Array, w: Array, window: Window, needs_d_x: bool) -> tuple[Ar
         grad = grad.reshape(-1, w.shape[3])
         # The rows take kh kw times the memory of x, so they are made again, not kept.
         d_w = matmul(im2col(x, window).T, grad).reshape(w.shape)
-        d_x = col2im(matmul(grad, filters.T), window) if needs_d_x else None
-        return d_x, d_w
+        if not needs_d_x:
+            return None, d_w
+        # This is grad @ filters.T, one offset of the window at a time, as col2im will read it.
+        d_rows = matmul(grad, w.swapaxes(2, 3).copy())  # (kh, kw, N oh ow, C)
+        return col2im(d_rows.transpose(2, 0, 1, 3), window), d_w
 
     return out.reshape(len(x), *window.places, w.shape[3]), backward
 
@@ -36,5 +39,5 @@ def im2col(x: Array, window: Window) -> Array:
 
 def col2im(rows: Array, window: Window) -> Array:
     """The adjoint of `im2col`: add every entry back onto the pixel that it was copied from."""
-    channels = rows.shape[1] // math.prod(window.size)
+    channels = math.prod(rows.shape[1:]) // math.prod(window.size)
     return window.scatter(rows.reshape(-1, *window.places, *window.size, channels))

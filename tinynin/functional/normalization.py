@@ -1,5 +1,6 @@
 """Batch normalisation."""
 
+from collections.abc import Callable
 from typing import Any
 
 from tinynin import checks
@@ -53,17 +54,36 @@ def normalize(
 ) -> tuple[Array, Backward]:
     """weight (x − mean) / √(variance + eps) + bias. `own` says that the statistics are x's own."""
     count, deviation = x.size // x.shape[-1], (variance + eps) ** 0.5
-    centre, scale, shift = (per_channel(each, x) for each in (mean, weight / deviation, bias))
+    scale = weight / deviation
 
     def backward(grad: Array) -> tuple[Array, Array, Array]:
+        centre = per_channel(mean, x)
         d_bias = sum_chunks(channel_sums, grad)
-        d_weight = sum_chunks(lambda g, x: channel_sums(g * (x - centre)), grad, x) / deviation
-        if not own:
-            return map_chunks(lambda g: g * scale, grad), d_weight, d_bias
-        # Each element also moves the mean and the variance, and through them every output.
-        via_mean = per_channel(d_bias / count, x)
-        via_variance = per_channel(d_weight / count / deviation, x)
-        d_x = map_chunks(lambda g, x: (g - via_mean - (x - centre) * via_variance) * scale, grad, x)
-        return d_x, d_weight, d_bias
+        d_weight = sum_chunks(lambda x, g: channel_sums((x - centre) * g), x, grad) / deviation
+        # Each element also moves its batch's mean and variance, and through them every output:
+        # d_x = scale · (grad − via_mean − via_variance · (x − mean)).
+        via_mean, via_variance = own * d_bias / count, own * d_weight / count / deviation
+        indirect = _line(-via_variance, via_variance * mean - via_mean, x)
+        scales = per_channel(scale, x)
 
-    return map_chunks(lambda x: (x - centre) * scale + shift, x), backward
+        def d_x(x: Array, grad: Array) -> Array:
+            total = indirect(x)
+            total += grad
+            total *= scales
+            return total
+
+        return map_chunks(d_x, x, grad), d_weight, d_bias
+
+    return map_chunks(_line(scale, bias - mean * scale, x), x), backward
+
+
+def _line(slope: Array, offset: Array, like: Array) -> Callable[[Array], Array]:
+    """x -> slope · x + offset, with a slope and an offset for each channel."""
+    slope, offset = per_channel(slope, like), per_channel(offset, like)
+
+    def line(x: Array) -> Array:
+        out = x * slope
+        out += offset
+        return out
+
+    return line

@@ -1,5 +1,6 @@
 """Pooling: each window of a map, or the whole map, becomes one number."""
 
+import math
 from functools import partial, reduce
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tinynin import checks
 from tinynin.autograd import Backward, is_grad_enabled
-from tinynin.backend import Array, Gate, array_module
+from tinynin.backend import Array, array_module, masked
 from tinynin.checks import Pair
 from tinynin.functional.steps import in_chunks
 from tinynin.functional.windows import Window
@@ -31,24 +32,20 @@ def max_pool2d(
 
 
 def max_pool_step(x: Array, window: Window) -> tuple[Array, Backward]:
-    xp = array_module(x)
-    taps = window.taps(window.gather(x, fill=-np.inf))  # padding must never win
-    out = reduce(xp.maximum, taps)
+    seen = window.gather(x, fill=-np.inf)  # padding must never win
+    taps = seen.transpose(3, 4, 0, 1, 2, 5).copy()  # (kh, kw, N, oh, ow, C)
+    out = taps.max(axis=(0, 1))
 
-    winners = []
     if is_grad_enabled():
-        undecided = xp.ones(out.shape, bool)
-        for tap in taps:
-            wins = (tap == out) & undecided  # of equal values, the first wins
-            undecided ^= wins
-            winners.append(Gate(wins))
+        # Note which offset won. Of equal values the first wins, so it gets the highest rank.
+        area = math.prod(window.size)
+        ranks = array_module(x).arange(1, area + 1, dtype=np.min_scalar_type(area))[::-1]
+        ranks = ranks.reshape(*window.size, 1, 1, 1, 1)
+        winner = ((taps == out) * ranks).max(axis=(0, 1))
 
     def backward(grad: Array) -> tuple[Array]:
         # Only the winner moves the output. A pixel that wins several windows gets them all.
-        padded = xp.zeros((len(grad), *window.padded_size, grad.shape[3]), grad.dtype)
-        for d_tap, where_it_won in zip(window.taps(window.view(padded)), winners):
-            d_tap += where_it_won(grad)
-        return (window.crop(padded),)
+        return (window.scatter(masked(grad, ranks == winner).transpose(2, 3, 4, 0, 1, 5)),)
 
     return out, backward
 
@@ -107,9 +104,9 @@ def pooling_window(
 
 
 def _areas(window: Window, x: Array) -> Array:
-    """How many pixels the window covers, padding included: a number, or (oh, ow, 1) if it varies."""
+    """The pixels in each window, padding included: one number, or (oh, ow, 1) if they vary."""
     if window.after == window.before:
-        return window.size[0] * window.size[1]
+        return math.prod(window.size)
     xp = array_module(x)
     heights, widths = (
         xp.minimum(k, n + 2 * margin - step * xp.arange(count))

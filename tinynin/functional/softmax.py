@@ -67,8 +67,8 @@ def _checked_labels(labels: Any, logits: Array) -> Array:
         )
     if labels.dtype.kind not in "iub":
         raise TypeError(
-            f"labels must be a plain array of integers, not {labels.dtype}: use labels.astype(int), "
-            "and do not wrap them in a Tensor"
+            f"labels must be a plain array of integers, not {labels.dtype}: use "
+            "labels.astype(int), and do not wrap them in a Tensor"
         )
     outside = (labels < 0) | (labels >= classes)
     if outside.any():

@@ -2,69 +2,90 @@
 
 Images and filters are turned into planes, three for each frequency. Each plane of the images is
 multiplied by the same plane of the filters, and the products are turned back into maps. Every
-stage is a real matrix product, so each backward is a product with the transposed matrix.
+stage is a real matrix product, so its backward is a product with the transposed matrix.
 
 Why three? With ω = exp(2πi / 3), a complex product needs only three real ones:
 
     z w = 4/3 Σₖ Re(z ωᵏ) Re(w ωᵏ) ωᵏ,    k = 0, 1, 2.
 """
 
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tinynin.autograd import Backward
-from tinynin.backend import Array, array_module, device_of, matmul, parallel_map, to_device
-from tinynin.functional.steps import Step
+from tinynin.backend import Array, array_module, device_of, parallel_map, to_device
 from tinynin.functional.windows import Window
 
 
-class Transforms(NamedTuple):
-    """Fixed matrices, for U frequencies down the image (bands) with P planes in each."""
+def spectral_conv(x: Array, w: Array, window: Window, needs_d_x: bool) -> tuple[Array, Backward]:
+    """Images (N, H, W, C) and filters (kh, kw, C, K) -> maps (N, oh, ow, K)."""
+    image, kernel, output = transforms(window, x.dtype, device_of(x))
+    w = w.transpose(2, 0, 1, 3)  # (C, kh, kw, K): a batch of tiny images
+    x_bands, w_bands = image.bands(x), kernel.bands(w)
+    out_bands = output.empty_bands(len(x), w.shape[3])
 
-    to_bands: Array  # (U 2, H): the real and the imaginary part of each band
-    to_planes: Array  # (P, 2 W)
-    filter_planes: Array  # (U, P, kh kw)
-    from_planes: Array  # (2 ow, P)
-    from_bands: Array  # (oh, U 2)
+    def forward_band(u: int) -> None:  # one band at a time, so that its planes stay in cache
+        # (P, N, C) @ (P, C, K) -> (P, N, K)
+        output.fold(image.planes(x_bands[u]) @ kernel.planes(w_bands[u]), into=out_bands[u])
+
+    def backward(grad: Array) -> tuple[Array, Array]:
+        # The bands of x are quicker to redo than to keep. Once used, they make way for d_x's.
+        x_bands, grad_bands = image.bands(x), output.bands(grad)
+        d_w_bands = kernel.empty_bands(len(w), w.shape[3])
+        transposed_bands: Array = kernel.bands(w.swapaxes(0, 3)) if needs_d_x else None
+
+        def backward_band(u: int) -> None:  # a dense layer's backward, in every plane
+            x_planes, grad_planes = image.planes(x_bands[u]), output.planes(grad_bands[u])
+            kernel.fold(x_planes.swapaxes(1, 2) @ grad_planes, into=d_w_bands[u])
+            if needs_d_x:
+                image.fold(grad_planes @ kernel.planes(transposed_bands[u]), into=x_bands[u])
+
+        parallel_map(backward_band, range(len(x_bands)))
+        d_x = image.maps(x_bands) if needs_d_x else None
+        return d_x, kernel.maps(d_w_bands).transpose(1, 2, 0, 3)
+
+    parallel_map(forward_band, range(len(x_bands)))
+    return output.maps(out_bands), backward
 
 
-def spectral_conv(w: Array, window: Window, needs_d_x: bool) -> Step:
-    """The step from images (N, H, W, C) to maps (N, oh, ow, K), for filters (kh, kw, C, K)."""
-    xp, (*_, c_in, c_out) = array_module(w), w.shape
-    t = transforms(window, w.dtype, device_of(w))
-    bands, planes, taps = t.filter_planes.shape
-    w_planes = matmul(t.filter_planes.reshape(-1, taps), w.reshape(taps, -1))
-    w_planes = w_planes.reshape(bands, planes, c_in, c_out)
+@dataclass(frozen=True)
+class Transform:
+    """A 2-D Fourier transform in two stages, and the transpose of each.
 
-    def step(x: Array) -> tuple[Array, Backward]:
-        x_bands = _split_rows(t.to_bands, x)  # (U, N, 2 W, C)
-        out_bands = xp.empty((len(x), bands, len(t.from_planes), c_out), x.dtype).swapaxes(0, 1)
+    Going down the maps gives U bands, one for each vertical frequency, as real and imaginary
+    parts. Going across a band gives its P planes.
+    """
 
-        def forward_band(u: int) -> None:  # a band at a time, to stay in cache
-            x_planes = _to_planes(t.to_planes, x_bands[u])  # (P, N, C)
-            _from_planes(t.from_planes, x_planes @ w_planes[u], out=out_bands[u])
+    down: Array  # (2 U, H)
+    across: Array  # (P, 2 W)
 
-        parallel_map(forward_band, range(bands))
-        return _join_rows(t.from_bands, out_bands), lambda grad: backward(x, grad)
+    def bands(self, maps: Array) -> Array:
+        """(N, H, W, C) -> (U, N, 2 W, C)."""
+        batch, height, width, channels = maps.shape
+        bands = self.down @ maps.reshape(batch, height, width * channels)
+        return bands.reshape(batch, len(self.down) // 2, 2 * width, channels).swapaxes(0, 1)
 
-    def backward(x: Array, grad: Array) -> tuple[Array, Array]:
-        x_bands, grad_bands = _split_rows(t.to_bands, x), _split_rows(t.from_bands.T, grad)
+    def planes(self, band: Array) -> Array:
+        """(N, 2 W, C) -> (P, N, C)."""
+        return (self.across @ band).swapaxes(0, 1)
 
-        def backward_band(u: int) -> Array:
-            x_planes = _to_planes(t.to_planes, x_bands[u])  # quicker to redo than to keep
-            grad_planes = _to_planes(t.from_planes.T, grad_bands[u])
-            if needs_d_x:  # this band of x has served, so its gradient can take its place
-                d_planes = grad_planes @ w_planes[u].swapaxes(1, 2)
-                _from_planes(t.to_planes.T, d_planes, out=x_bands[u])
-            d_w_planes = x_planes.swapaxes(1, 2) @ grad_planes  # (P, C, K)
-            return t.filter_planes[u].T @ d_w_planes.reshape(planes, -1)
+    def fold(self, planes: Array, into: Array) -> None:
+        """The transpose of `planes`: (P, N, C) -> (N, 2 W, C)."""
+        array_module(planes).matmul(self.across.T, planes.swapaxes(0, 1), out=into)
 
-        d_w: Array = sum(parallel_map(backward_band, range(bands)))
-        return _join_rows(t.to_bands.T, x_bands) if needs_d_x else None, d_w.reshape(w.shape)
+    def maps(self, bands: Array) -> Array:
+        """The transpose of `bands`: (U, N, 2 W, C) -> (N, H, W, C)."""
+        count, batch, doubled, channels = bands.shape
+        maps = self.down.T @ bands.swapaxes(0, 1).reshape(batch, 2 * count, doubled // 2 * channels)
+        return maps.reshape(batch, self.down.shape[1], doubled // 2, channels)
 
-    return step
+    def empty_bands(self, batch: int, channels: int) -> Array:
+        """Room for bands, laid out so that `maps` need not copy them."""
+        shape = (batch, len(self.down) // 2, self.across.shape[1], channels)
+        return array_module(self.down).empty(shape, self.down.dtype).swapaxes(0, 1)
 
 
 def periods(window: Window) -> list[int]:
@@ -73,56 +94,26 @@ def periods(window: Window) -> list[int]:
 
 
 @lru_cache(maxsize=64)
-def transforms(window: Window, dtype: Any, device: str) -> Transforms:
-    """Work out the matrices, which depend on sizes alone."""
+def transforms(window: Window, dtype: Any, device: str) -> tuple[Transform, Transform, Transform]:
+    """The transforms of the images, the filters and the output. They depend on sizes alone."""
     tall, wide = periods(window)
-    u = np.arange(tall // 2 + 1)  # a real image's other bands are the conjugates of these
-    v, k = np.divmod(np.arange(3 * wide), 3)  # a plane's frequency across, and its power of ω
+    u = np.arange(tall // 2 + 1)[:, None]  # a real image's other bands are conjugates of these
+    v, k = np.divmod(np.arange(3 * wide)[:, None], 3)  # each plane's frequency, and its power of ω
 
-    def down(rows: Array) -> Array:
-        return np.exp(2j * np.pi * np.outer(u, rows) / tall)  # (U, rows)
+    def transform(rows: Array, columns: Array, weight: Array = 1) -> Transform:
+        """Plane (u, v, k) is Σ pixel · weight · cos 2π (u row / tall + v column / wide + k / 3)."""
+        down = np.exp(2j * np.pi * u * rows / tall) * weight
+        across = np.exp(2j * np.pi * (v * columns / wide + k / 3))
+        # In real numbers, Re(across · down) = Re across Re down − Im across Im down.
+        down = np.stack([down.real, down.imag], axis=1).reshape(2 * len(u), len(rows))
+        across = np.hstack([across.real, -across.imag])
+        return Transform(*(to_device(matrix.astype(dtype), device) for matrix in (down, across)))
 
-    def across(columns: Array) -> Array:
-        return np.exp(2j * np.pi * (np.outer(v, columns) / wide + k[:, None] / 3))  # (P, columns)
-
-    pixels = [np.arange(n) for n in window.image]
-    taps = [np.arange(n) for n in window.size]
+    # Output (i, j) belongs to the window whose top left corner is at (i, j) · stride − padding.
     corners = [np.arange(n) * s - p for n, s, p in zip(window.places, window.stride, window.before)]
     copies = np.where(2 * u % tall == 0, 1, 2)  # a band stands for its conjugate too
-
-    to_bands, to_planes = down(-pixels[0]), across(-pixels[1])
-    filter_planes = np.einsum("ui,pj->upij", down(taps[0]), across(taps[1]))
-    from_planes = across(corners[1]).T * 4 / 3 / wide
-    from_bands = down(corners[0]).T * copies / tall
-    matrices = (  # in real numbers, using Re(c z) = Re c Re z − Im c Im z
-        np.stack([to_bands.real, to_bands.imag], axis=1).reshape(2 * len(u), -1),
-        np.hstack([to_planes.real, -to_planes.imag]),
-        filter_planes.real.reshape(len(u), len(v), -1),
-        np.vstack([from_planes.real, from_planes.imag]),
-        np.stack([from_bands.real, -from_bands.imag], axis=2).reshape(-1, 2 * len(u)),
+    return (
+        transform(-np.arange(window.image[0]), -np.arange(window.image[1])),
+        transform(np.arange(window.size[0]), np.arange(window.size[1])),
+        transform(corners[0], corners[1], weight=copies * 4 / 3 / (tall * wide)),
     )
-    return Transforms(*(to_device(matrix.astype(dtype, order="C"), device) for matrix in matrices))
-
-
-def _split_rows(matrix: Array, maps: Array) -> Array:
-    """(N, H, W, C) -> (U, N, 2 W, C)."""
-    batch, height, width, channels = maps.shape
-    bands = matrix @ maps.reshape(batch, height, width * channels)
-    return bands.reshape(batch, len(matrix) // 2, 2 * width, channels).swapaxes(0, 1)
-
-
-def _join_rows(matrix: Array, bands: Array) -> Array:
-    """(U, N, 2 W, C) -> (N, H, W, C)."""
-    count, batch, doubled, channels = bands.shape
-    maps = matrix @ bands.swapaxes(0, 1).reshape(batch, 2 * count, doubled // 2 * channels)
-    return maps.reshape(batch, len(matrix), doubled // 2, channels)
-
-
-def _to_planes(matrix: Array, band: Array) -> Array:
-    """(N, 2 W, C) -> (P, N, C)."""
-    return (matrix @ band).swapaxes(0, 1)
-
-
-def _from_planes(matrix: Array, planes: Array, out: Array) -> None:
-    """(P, N, C) -> (N, 2 W, C)."""
-    array_module(planes).matmul(matrix, planes.swapaxes(0, 1), out=out)

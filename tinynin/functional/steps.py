@@ -23,12 +23,13 @@ def chain(steps: Sequence[Step]) -> Step:
         backwards = []
         for step in steps:
             x, step_backward = step(x)
-            backwards.append(step_backward)
+            if is_grad_enabled():
+                backwards.append(step_backward)
 
         def backward(grad: Array) -> list[Array]:
             d_weights: list[Array] = []
-            for step_backward in reversed(backwards):
-                grad, *d_own = step_backward(grad)
+            while backwards:
+                grad, *d_own = backwards.pop()(grad)
                 d_weights = d_own + d_weights
             return [grad, *d_weights]
 
@@ -37,9 +38,9 @@ def chain(steps: Sequence[Step]) -> Step:
     return chained
 
 
-def in_chunks(step: Step, x: Array, share: float | None = None) -> tuple[Array, Backward]:
-    """`step(x)`, computed on chunks of about `share` images."""
-    batch, chunks = len(x), split_batch(x, share)
+def in_chunks(step: Step, x: Array, chunks: list[slice] | None = None) -> tuple[Array, Backward]:
+    """`step(x)`, computed on chunks of the batch."""
+    batch, chunks = len(x), chunks or split_batch(x)
     out = Stack(batch)
 
     def forward_chunk(chunk: slice) -> Backward | None:

@@ -27,11 +27,11 @@ def cnnic(
     **kernel_options: Any,
 ) -> nn.Sequential:
     """A CNNIC layer and global average pooling. Further options go to `kernel_network`."""
-    height, width, channels = input_shape
+    height, width, channels = checks.image_shape(input_shape)
     if checks.whole("patch_size", patch_size) > min(height, width):
         raise ValueError(
-            f"a patch of {patch_size} pixels does not fit {height}×{width} images: "
-            f"use a patch size of {min(height, width)} or less"
+            f"a patch of {patch_size} pixels does not fit {height}×{width} images: use a patch "
+            f"size of {min(height, width)} or less, and check that input_shape is (H, W, C)"
         )
     kernel = kernel_network(input_shape=(patch_size, patch_size, channels), **kernel_options)
     return nn.Sequential(nn.CNNIC(kernel, patch_size, stride), nn.GlobalAvgPool())
@@ -53,11 +53,11 @@ def kernel_network(
     Each stage lists the widths of its 5×5 convolutions, and ends in 2×2 average pooling.
     The logits are dropped out too, at the rate `dropout` unless `logit_dropout` is given.
     """
-    height, width, channels = input_shape
+    height, width, channels = checks.image_shape(input_shape)
     if min(height, width) < 2 ** len(stages):
         raise ValueError(
-            f"{height}×{width} patches are too small to be halved {len(stages)} times: "
-            f"use a patch size of {2 ** len(stages)} or more"
+            f"{height}×{width} patches are too small to be halved {len(stages)} times: use a "
+            f"patch size of {2 ** len(stages)} or more, and check that input_shape is (H, W, C)"
         )
     layers: list[nn.Module] = []
     for stage in stages:

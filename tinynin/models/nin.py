@@ -82,9 +82,12 @@ def _body(
     shape: Sequence[int], blocks: list[Block], dropout: float, batch_norm: bool, init: str
 ) -> tuple[list[Any], Sequence[int]]:
     """The blocks, with max pooling and dropout between them, and the shape of their output."""
-    rows, columns, channels = shape
+    rows, columns, channels = checks.image_shape(shape)
     if min(rows, columns) < 4:
-        raise ValueError(f"{rows}×{columns} images are too small to pool twice: use 4×4 or more")
+        raise ValueError(
+            f"{rows}×{columns} images are too small to pool twice: use 4×4 or more, and "
+            "check that input_shape is (H, W, C)"
+        )
     layers: list[nn.Module] = []
     for kernel_size, widths in blocks:
         if layers:
@@ -107,4 +110,5 @@ def _head(
 
 
 def _scaled(widths: Sequence[int], factor: float) -> list[int]:
+    checks.between("width", factor, 0)
     return [checks.whole("each width, once scaled,", round(each * factor)) for each in widths]

@@ -51,6 +51,10 @@ class CNNIC(Module):
     """
 
     def __init__(self, kernel_net: Module, patch_size: int | Pair, stride: int | Pair = 1) -> None:
+        if not isinstance(kernel_net, Module):
+            raise TypeError(
+                f"a CNNIC kernel is a module, such as Sequential(...), not {kernel_net}"
+            )
         self.kernel_net = kernel_net
         self.patch_size = checks.pair("patch_size", patch_size)
         self.stride = checks.pair("stride", stride)

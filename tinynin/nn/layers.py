@@ -1,7 +1,6 @@
 """The functions of `functional` as modules, which keep their weights and settings."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from tinynin.backend import Array
 from tinynin.checks import Pair
 from tinynin.functional.activations import relu_step
 from tinynin.functional.pooling import avg_pool_step, max_pool_step, pooling_window
-from tinynin.functional.steps import Step
 from tinynin.functional.windows import Window
 from tinynin.nn.init import by_name
 from tinynin.nn.module import Buffer, Module, Parameter
@@ -21,7 +19,7 @@ from tinynin.tensor import Tensor, as_tensor
 
 
 class Weighted(Module):
-    """A layer whose outputs are weighted sums: weights (..., in, out) and a bias that starts at 0."""
+    """A layer whose outputs are weighted sums: weights (..., in, out), and a bias from 0."""
 
     def __init__(self, shape: tuple[int, ...], bias: bool, init: str) -> None:
         shape = tuple(checks.whole(f"each size of {type(self).__name__}", size) for size in shape)
@@ -63,9 +61,8 @@ class Conv2d(Weighted):
         super().__init__((*kernel, in_channels, out_channels), bias, init)
         self.stride, self.padding, self.method = stride, padding, method
 
-    def forward(self, x: Any, then: Sequence[Step] = ()) -> Tensor:
-        w, b = self.weight, self.bias
-        return F.conv2d(x, w, b, self.stride, self.padding, self.method, then=then)
+    def forward(self, x: Any) -> Tensor:
+        return F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.method)
 
 
 class ReLU(Module):

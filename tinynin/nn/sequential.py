@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from tinynin.nn.layers import AvgPool2d, Conv2d, MaxPool2d, ReLU
+from tinynin.nn import fusion
 from tinynin.nn.module import Module, call_log
 from tinynin.tensor import Tensor, as_tensor
 
@@ -23,18 +22,15 @@ class Sequential(Module):
         self.layers = list(layers)
 
     def forward(self, x: Any) -> Tensor:
-        waiting: deque[Any] = deque(self.layers)
-        while waiting:
-            layer = waiting.popleft()
-            if type(layer) is Conv2d and call_log.get() is None:
-                # A convolution takes along the ReLU and pooling that follow it. The result is the
-                # same, but the large maps between them never leave the cache.
-                steps = []
-                while waiting and type(waiting[0]) in (ReLU, MaxPool2d, AvgPool2d):
-                    steps.append(waiting.popleft().step)
-                x = layer(x, then=steps)
+        runs: list[list[Module]] = []
+        for layer in self.layers:
+            # `trace` wants to see every layer's output, so then each runs alone.
+            if runs and fusion.joins(runs[-1], layer) and call_log.get() is None:
+                runs[-1].append(layer)
             else:
-                x = layer(x)
+                runs.append([layer])
+        for run in runs:
+            x = run[0](x) if len(run) == 1 else fusion.run_together(run, x)
         return as_tensor(x)
 
     def members(self) -> dict[str, Any]:
