@@ -43,7 +43,7 @@ def main() -> None:
         parser.error("--shapes must be 1 or more, and --seed 0 or more")
 
     rng, results = np.random.default_rng(options.seed), []
-    for _ in trange(options.shapes, leave=False):
+    for _ in trange(options.shapes, leave=False, disable=None):
         images, filters, stride = random_shapes(rng)
         x, w = (tn.Tensor(rng.random(shape, np.float32), True) for shape in (images, filters))
         times = {method: seconds(x, w, stride, method) for method in ("im2col", "spectral")}

@@ -18,9 +18,12 @@ def im2col_conv(x: Array, w: Array, window: Window, needs_d_x: bool) -> tuple[Ar
         d_w = matmul(im2col(x, window).T, grad).reshape(w.shape)
         if not needs_d_x:
             return None, d_w
-        # This is grad @ filters.T, one offset of the window at a time, as col2im will read it.
-        d_rows = matmul(grad, w.swapaxes(2, 3).copy())  # (kh, kw, N oh ow, C)
-        return col2im(d_rows.transpose(2, 0, 1, 3), window), d_w
+        # d_rows = grad @ filters.T, laid out in memory so that col2im reads it in long runs.
+        if _has_few_channels(x, window):
+            d_rows = matmul(filters, grad.T).T
+        else:
+            d_rows = matmul(grad, w.swapaxes(2, 3).copy()).transpose(2, 0, 1, 3)
+        return col2im(d_rows, window), d_w
 
     return out.reshape(len(x), *window.places, w.shape[3]), backward
 
@@ -28,10 +31,9 @@ def im2col_conv(x: Array, w: Array, window: Window, needs_d_x: bool) -> tuple[Ar
 def im2col(x: Array, window: Window) -> Array:
     """One row for each place of the window: (N, H, W, C) -> (N oh ow, kh kw C)."""
     row_length = math.prod(window.size) * x.shape[3]
-    if window.size[1] * x.shape[3] >= window.places[1]:
+    if not _has_few_channels(x, window):
         return window.gather(x).reshape(-1, row_length)
-    # NumPy copies long runs faster than short ones. With few channels, an image's rows are longer
-    # than a window's, so build the same matrix column by column, from one plane per channel.
+    # The same matrix, built column by column from one plane for each channel.
     planes = array_module(x).ascontiguousarray(window.pad(x).transpose(3, 0, 1, 2))
     seen = window.view(planes.transpose(1, 2, 3, 0))
     return seen.transpose(3, 4, 5, 0, 1, 2).reshape(row_length, -1).T
@@ -41,3 +43,8 @@ def col2im(rows: Array, window: Window) -> Array:
     """The adjoint of `im2col`: add every entry back onto the pixel that it was copied from."""
     channels = math.prod(rows.shape[1:]) // math.prod(window.size)
     return window.scatter(rows.reshape(-1, *window.places, *window.size, channels))
+
+
+def _has_few_channels(x: Array, window: Window) -> bool:
+    """Whether the window's rows are shorter than the map's. NumPy is quicker on long runs."""
+    return window.size[1] * x.shape[3] < window.places[1]

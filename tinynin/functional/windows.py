@@ -62,7 +62,8 @@ class Window:
     def scatter(self, seen: Array) -> Array:
         """The adjoint of `gather`: add each value onto the pixel that it was seen at."""
         batch, *_, channels = seen.shape
-        padded = array_module(seen).zeros((batch, *self.padded_size, channels), seen.dtype)
+        shape = (batch, *self.padded_size, channels)
+        padded = array_module(seen).zeros_like(seen[:, :, :, 0, 0], shape=shape)  # same layout
         targets = self.view(padded)
         if self.stride[0] >= self.size[0] and self.stride[1] >= self.size[1]:
             targets[...] = seen
