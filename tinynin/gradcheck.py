@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinynin.autograd import backpropagate, no_grad
+from tinynin.autograd import backpropagate, is_grad_enabled, no_grad
 from tinynin.backend import Array, is_array, random_state, set_random_state, to_device, to_numpy
 from tinynin.tensor import Tensor
 
@@ -33,7 +33,10 @@ def gradcheck(
 
     An input of up to `probes` elements is checked element by element. A larger one is checked in
     that many groups, and a group that fails is split until the element at fault is found.
+    `atol` excuses rounding noise only, so a wrong gradient fails however small its scale.
     """
+    if not is_grad_enabled():
+        raise RuntimeError("gradcheck needs a graph: call it outside no_grad() and evaluating()")
     variables: dict[str, Tensor] = {}
     arguments = list(inputs)
     for place, value in enumerate(inputs):
@@ -137,13 +140,19 @@ class Checker:
         grad = to_numpy(self.grads[x.node]).ravel() if x.node in self.grads else np.zeros(x.size)
         analytic = float((grad[elements] * direction[elements]).sum())
 
-        for step in STEPS:
-            ahead, behind = (self.slope(x, direction.reshape(x.shape), h) for h in (step, -step))
+        size = max(1, np.abs(x.numpy().ravel()[elements]).min())  # 1e12 + 1e-6 would round away
+        for step in size * np.array(STEPS):
+            ahead, behind = self.slope(x, direction, step), self.slope(x, direction, -step)
             numeric = (ahead + behind) / 2  # the central difference
+            error = abs(analytic - numeric)
             rounding = 4e-15 * np.sqrt(((self.output * self.upstream) ** 2).sum()) / step
-            tolerance = self.atol + self.rtol * abs(numeric) + rounding
-            agrees = bool(abs(analytic - numeric) <= tolerance < np.inf)
-            is_kink = bool(abs(ahead - behind) > tolerance + 0.1 * abs(analytic - numeric))
+            tolerance = self.rtol * abs(numeric) + rounding
+            agrees = bool(error <= tolerance + self.atol < np.inf)
+            if agrees and error > tolerance and numeric:
+                # Tiny, but is it noise? Then a longer step will not give the same slope again.
+                again = sum(self.slope(x, direction, h * step) for h in (37, -37)) / 2
+                agrees = abs(again - numeric) > 0.01 * error
+            is_kink = bool(abs(ahead - behind) > tolerance + 0.1 * error)
             if agrees or not is_kink:
                 break
         return Probe(elements, analytic, numeric, agrees, is_kink)
@@ -151,7 +160,7 @@ class Checker:
     def slope(self, x: Tensor, direction: Array, step: float) -> float:
         """The change in the loss for each unit that x moves, over one step."""
         home = x.numpy()
-        x.data = home + step * direction
+        x.data = home + step * direction.reshape(x.shape)
         with no_grad():
             moved = self.run().numpy()
         x.data = home

@@ -1,10 +1,10 @@
 """Learning-rate schedules. Each is a pure function from the step to a factor on the rate.
 
-A schedule holds no state, so a resumed run needs only its step: `optimizer.scale_lr(schedule(step))`.
+It holds no state, so a resumed run needs only its step: `optimizer.scale_lr(schedule(step))`.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from tinynin import checks
@@ -17,10 +17,13 @@ def constant() -> Schedule:
     return lambda step: 1.0
 
 
-def step_decay(milestones: Sequence[int], gamma: float = 0.1) -> Schedule:
+def step_decay(milestones: Iterable[int], gamma: float = 0.1) -> Schedule:
     """Multiply by `gamma` at each of the steps in `milestones`."""
     checks.between("gamma", gamma, 0)
-    return lambda step: gamma ** sum(step >= milestone for milestone in milestones)
+    if not isinstance(milestones, Iterable):
+        raise TypeError(f"milestones lists steps, as in [500, 700], not {milestones!r}")
+    steps = [checks.whole("each milestone", milestone, least=0) for milestone in milestones]
+    return lambda step: gamma ** sum(step >= milestone for milestone in steps)
 
 
 def exponential(gamma: float, every: int = 1) -> Schedule:

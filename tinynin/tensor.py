@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from tinynin import arithmetic
 from tinynin.arithmetic import Axes, Shape
@@ -25,6 +27,17 @@ from tinynin.backend import (
 )
 
 OPS: dict[str, Callable[..., Tensor]] = {}  # every op, by its full name
+
+
+def _comparison(compare: Callable[[Array, Array], Array]) -> Callable[[Tensor, Any], Array]:
+    """A comparison has no gradient, so it gives a plain array of booleans, as in `x[x > 0]`."""
+
+    def method(self: Tensor, other: Any) -> Array:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        return compare(*_unwrap("a comparison", [self, self._operand(other)]))
+
+    return method
 
 
 class Tensor:
@@ -111,6 +124,8 @@ class Tensor:
 
     def item(self) -> float:
         """The value of a tensor with one element."""
+        if self.size != 1:
+            raise ValueError(f"shape {self.shape} is not one number: use .numpy() or .mean()")
         return self.array.item()
 
     def to(self, device: str) -> Tensor:
@@ -144,10 +159,13 @@ class Tensor:
         return (self[row] for row in range(len(self)))
 
     def __bool__(self) -> bool:
-        return bool(self.array)
+        return bool(self.item())
 
     def __float__(self) -> float:
         return self.item()
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self.numpy(), dtype)
@@ -209,11 +227,16 @@ class Tensor:
 
     def __iadd__(self, other: Any) -> Any:
         # `w -= step` would only give the name w to a new tensor, and leave the weight as it was.
-        if self.node and not self.node.parents:
+        if type(self) is not Tensor or (self.node and not self.node.parents):
             raise TypeError("tensors do not change in place: to update a weight, change its .data")
         return NotImplemented
 
-    __isub__ = __imul__ = __itruediv__ = __iadd__
+    __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = __iadd__
+
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __hash__ = object.__hash__  # sets and dicts still tell tensors apart by identity
 
     def exp(self) -> Tensor:
         """e to the power of each element."""
@@ -243,7 +266,8 @@ class Tensor:
         """Swap two axes, as in PyTorch, or give the new order of all of them, as in NumPy."""
         order = list(range(self.ndim))
         if len(axes) == 2:
-            order[axes[0]], order[axes[1]] = order[axes[1]], order[axes[0]]
+            first, second = (normalize_axis_index(axis, self.ndim) for axis in axes)
+            order[first], order[second] = second, first
             return transpose(self, order)
         return transpose(self, axes[0] if len(axes) == 1 else axes or order[::-1])
 
@@ -253,7 +277,8 @@ class Tensor:
         return self.transpose()
 
     def __getitem__(self, key: Any) -> Tensor:
-        return index(self, copy.deepcopy(key))  # the caller may change an array of indices later
+        # In a tuple, a NumPy array may index either device. The copy is safe from later changes.
+        return index(self, copy.deepcopy(key if isinstance(key, tuple) else (key,)))
 
     def _operand(self, other: Any) -> Tensor:
         """A number or an array beside this tensor takes its precision."""
@@ -322,11 +347,12 @@ def as_tensor(values: Any) -> Tensor:
     return values if isinstance(values, Tensor) else Tensor(values)
 
 
-def concatenate(tensors: Sequence[Any], axis: int = 0) -> Tensor:
+def concatenate(tensors: Iterable[Any], axis: int = 0) -> Tensor:
     """Join tensors along an axis that they already have."""
-    if len(tensors) == 0:
+    parts = [x if is_array(x) else as_tensor(x) for x in tensors]
+    if not parts:
         raise ValueError("there are no tensors to concatenate")
-    return _concatenate(*tensors, axis=axis)
+    return _concatenate(*parts, axis=axis)
 
 
 def _unwrap(name: str, arguments: Sequence[Any]) -> list[Any]:
@@ -336,7 +362,7 @@ def _unwrap(name: str, arguments: Sequence[Any]) -> list[Any]:
     deciding = [x for x in tensors if x.ndim] or tensors or [Tensor(arguments[0])]
     dtype = np.float64 if any(x.dtype == np.float64 for x in deciding) else np.float32
 
-    inputs = []
+    inputs: list[Any] = []
     for x in arguments:
         if isinstance(x, Tensor):
             x = _share(x).astype(dtype, copy=False)

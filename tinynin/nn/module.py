@@ -126,6 +126,8 @@ class Module:
 
     def to(self, device: str | None = None, dtype: Any = None) -> Self:
         """Move the weights to "cpu" or "cuda", or make them float32 or float64, in place."""
+        if not isinstance(device, str | None):
+            raise TypeError(f"{device!r} is not a device: for a precision, write .to(dtype=...)")
         if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
             raise ValueError(f"weights are float32 or float64, not {np.dtype(dtype)}")
         device = resolve_device(self.device if device is None else device)
