@@ -1,0 +1,57 @@
+"""Imports point one way, and `import tinynin` stays light."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tinynin
+
+PACKAGE = Path(tinynin.__file__).parent
+
+# Each part may import itself and the parts before it.
+ORDER = [
+    *("backend", "checks", "autograd", "arithmetic", "tensor", "mermaid"),
+    *("functional", "gradcheck", "strategies", "nn", "optim", "schedules", "models"),
+    *("data", "training", "plots", "cli", "__main__"),
+]
+HEAVY = {"cupy", "hypothesis", "matplotlib", "PIL", "pooch", "scipy", "torch", "tqdm"}
+
+
+def imports(part):
+    """The dotted name of everything that a part imports, even within a function."""
+    for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{path} has a relative import"
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_every_part_has_its_place_in_the_order():
+    parts = {
+        path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")
+    }
+    assert parts == {*ORDER, "__init__"}
+
+
+@pytest.mark.parametrize("part", ORDER)
+def test_imports_point_one_way(part):
+    allowed = [f"tinynin.{each}." for each in ORDER[: ORDER.index(part) + 1]]
+    ours = [name for name in imports(part) if name.partition(".")[0] == "tinynin"]
+    assert [name for name in ours if not f"{name}.".startswith(tuple(allowed))] == []
+
+
+def test_only_the_backend_imports_cupy():
+    users = [part for part in ORDER if any(name.startswith("cupy") for name in imports(part))]
+    assert users == ["backend"]
+
+
+def test_importing_tinynin_loads_no_heavy_library():
+    script = "import sys, tinynin; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "tinynin.tensor" in loaded
+    assert loaded & HEAVY == set()
