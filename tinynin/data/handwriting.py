@@ -11,10 +11,18 @@ import numpy as np
 from tinynin.backend import Array
 from tinynin.data.images import read_image
 from tinynin.data.ink import INK_LEVEL, add_margin, find_ink
-from tinynin.data.morphology import bounds, dilate, edge_strength, extent
+from tinynin.data.morphology import (
+    bounds,
+    dilate,
+    edge_strength,
+    extent,
+    largest_blob,
+    resize,
+    shrink,
+)
 
 SIDE, DIGIT_SIDE = 28, 20
-MIN_STROKE = 2.2  # of those pixels; a thinner pen is thickened to this
+MIN_STROKE = 2.0  # of those pixels; a thinner pen is thickened to this
 SEARCH_SIDE, CLOSE_UP_SIDE = 400, 200  # the sizes at which to find the digit, then to trace it
 
 
@@ -49,7 +57,7 @@ def _trace_digit(grey: Array) -> Array | None:
     if min(grey.shape) < 3:
         return None
     grey = add_margin(grey)
-    overview = _shrink(grey, SEARCH_SIDE)
+    overview = shrink(grey, SEARCH_SIDE)
     found = {polarity: find_ink(overview, polarity) for polarity in (-1, +1)}
     polarity = max(found, key=lambda polarity: found[polarity][1])
     ink, score = found[polarity]
@@ -61,25 +69,28 @@ def _trace_digit(grey: Array) -> Array | None:
         slice(max(0, round((side.start - margin) * zoom)), round((side.stop + margin) * zoom))
         for side in bounds(ink > 0)
     )
-    ink, score = find_ink(_shrink(grey[box], CLOSE_UP_SIDE), polarity)
-    if not score:
-        return None
-    mask = ink > INK_LEVEL
-    is_small = 2 * margin < 0.15 * max(overview.shape)
-    is_speck = extent(mask) < 7 or (is_small and extent(mask) < 3 * _stroke_width(mask))
-    return None if is_speck else ink
+    ink, score = find_ink(shrink(grey[box], CLOSE_UP_SIDE), polarity)
+    return ink if score and _is_stroke(largest_blob(ink > INK_LEVEL)) else None
+
+
+def _is_stroke(blob: Array) -> bool:
+    """Not a speck or a stain, which are about as thick as they are long, nor a ruled line."""
+    height, width = blob[bounds(blob)].shape
+    smooth = shrink(blob[bounds(blob)], 16)  # a ragged outline would pass for a long one
+    is_long = max(smooth.shape) >= max(7, 2.8 * _stroke_width(smooth))
+    return is_long and width < 6 * height
 
 
 def _fit(ink: Array) -> Array:
     """Crop to the digit, thicken a thin pen, and scale the longer side to 20 pixels."""
     # Enlarge first, so that the crop and the thickening are not limited to whole pixels.
     ink = ink[bounds(ink > 0)]
-    ink = _resize(np.pad(ink, 1), 8 * DIGIT_SIDE)
+    ink = resize(np.pad(ink, 1), 8 * DIGIT_SIDE)
     mask = ink > INK_LEVEL * ink.max()
     share = MIN_STROKE / DIGIT_SIDE
     radius = max(0, round((share * extent(mask) - _stroke_width(mask)) / (1 - share) / 2.5))
     ink = dilate(np.pad(ink, radius), radius)
-    ink = _resize(ink[bounds(ink > INK_LEVEL * ink.max())], DIGIT_SIDE)
+    ink = resize(ink[bounds(ink > INK_LEVEL * ink.max())], DIGIT_SIDE)
     return (ink / np.percentile(ink[ink > INK_LEVEL * ink.max()], 70)).clip(0, 1)
 
 
@@ -97,17 +108,3 @@ def _centre_of_mass(image: Array) -> Array:
 def _stroke_width(mask: Array) -> float:
     """A stroke has area length × width, and an outline of twice its length."""
     return 2 * mask.sum() / edge_strength(np.pad(mask, 2)).sum()
-
-
-def _shrink(grey: Array, longest: int) -> Array:
-    return _resize(grey, min(longest, max(grey.shape)))
-
-
-def _resize(image: Array, longest: int) -> Array:
-    from PIL import Image
-
-    height, width = (max(2, round(side * longest / max(image.shape))) for side in image.shape)
-    resized = Image.fromarray(image.astype(np.float32)).resize(
-        (width, height), Image.Resampling.BILINEAR
-    )
-    return np.asarray(resized)

@@ -10,7 +10,9 @@ from tinynin.data.morphology import (
     extent,
     frame,
     label_blobs,
+    largest_blob,
     opening,
+    shrink,
 )
 
 MIN_CONTRAST = 6  # grey levels; anything fainter is compression or banding
@@ -18,10 +20,10 @@ INK_LEVEL = 0.4  # of the digit's strongest ink; fainter marks are ruled lines o
 
 
 def find_ink(grey: Array, polarity: int) -> tuple[Array, float]:
-    """The digit's ink, from 0 to 1, and a score for how clearly it is outlined: 0 if no digit.
+    """The digit's ink, from 0 to 1, and a score for how like handwriting it is: 0 if not at all.
 
     `polarity` is +1 to look for light ink and -1 for dark. The wrong one finds only the gaps
-    between strokes, which have less of an outline.
+    between strokes, which score less.
     """
     # The paper is whatever remains when everything as thin as a stroke is taken away.
     paper = opening(polarity * grey, radius=max(grey.shape) // 6)
@@ -30,55 +32,78 @@ def find_ink(grey: Array, polarity: int) -> tuple[Array, float]:
     low, quartile = np.percentile(relief, (5, 25))
     relief = (relief - quartile).clip(0)
     marks = relief > MIN_CONTRAST + 4 * (quartile - low)
-    if not marks.any():
-        return np.zeros_like(grey), 0
-
-    edges = np.minimum(edge_strength(grey), edge_strength(relief))  # real ones are in both
     ink = relief / (np.abs(paper) + 32)  # a shadow dims ink and paper by the same factor
-    blobs = label_blobs(marks)
-    main = blobs == _outlines(blobs, edges).argmax()
-    ink /= np.percentile(ink[main], 95)
 
-    blobs = label_blobs(marks & (ink > INK_LEVEL))
-    outlines = _outlines(blobs, edges)
-    digit = _gather_strokes(blobs, outlines)
+    # The best mark shows how strong this pen is. Then drop what is much fainter, and choose again.
+    for _ in range(2):
+        blobs = label_blobs(marks)
+        scores = _score_blobs(blobs, grey, relief)
+        if not scores.any():
+            return np.zeros_like(grey), 0
+        ink /= np.percentile(ink[blobs == scores.argmax()], 95)
+        marks &= ink > INK_LEVEL
+    digit = _gather_strokes(blobs, scores)
     rim = dilate(digit, 1)  # soft edges belong to the digit too
-    # Noise is everywhere, but ink stands out from what lies around it.
-    if rim.all() or np.median(relief[digit]) < 2.5 * np.percentile(relief[~rim], 75):
+
+    # Ink stands out from its surroundings. Noise does not, nor do the gaps between strokes.
+    nearby = dilate(digit, 2 + extent(digit) // 2)
+    contrast = polarity * (np.median(grey[digit]) - np.median(grey[nearby]))
+    clutter = np.percentile(np.where(rim, 0, relief)[nearby], 90)
+    if contrast < max(2 * clutter, np.median(relief[digit]) / 2):
         return np.zeros_like(grey), 0
-    return ink.clip(0, 1) * rim, max(outlines[np.unique(blobs[digit])].sum(), 0)
+    return ink.clip(0, 1) * rim, scores[np.unique(blobs[digit])].sum()
 
 
 def add_margin(grey: Array) -> Array:
     """Put paper around a digit that was cropped so tightly that its strokes run along the edges."""
-    dark, light = np.percentile(grey, (0.5, 99.5))
-    mask = grey > (dark + light) / 2
-    if frame(mask).mean() > 0.5:
+    small = shrink(grey, 48)
+    mask = small > (small.min() + small.max()) / 2
+    is_narrow = grey.shape[0] > 2.5 * grey.shape[1]  # a 1, with hardly any paper left
+    if frame(mask).mean() > (mask.mean() if is_narrow else 0.5):  # paper has most of the edge
         mask = ~mask
-    two_tones = (np.abs(grey - (dark + light) / 2) < (light - dark) / 6).mean() < 0.25
-    if not (two_tones and mask.any() and mask[bounds(mask)].size > 0.9 * mask.size):
+    if not mask.any():
         return grey
-    if edge_strength(mask).sum() < 1.3 * frame(mask).sum():  # a table's edge or a shadow
-        return grey
-    return np.pad(grey, max(grey.shape) // 6, constant_values=np.median(grey[~mask]))
+    shape = largest_blob(mask)
+    outline = edge_strength(shape)
+    fills_picture = shape[bounds(shape)].size > 0.85 * shape.size
+    # A shadow or a desk may fill it too, but is soft, or is mostly bounded by the picture's edge.
+    is_sharp = (edge_strength(small) * outline).sum() > 0.2 * np.ptp(small) * outline.sum()
+    is_inside = (
+        outline.sum() > 1.3 * frame(shape).sum() and max(shape.mean(), frame(shape).mean()) < 0.7
+    )
+    if fills_picture and is_sharp and (is_inside or is_narrow):
+        return np.pad(grey, max(grey.shape) // 6, constant_values=np.median(small[~mask]))
+    return grey
 
 
-def _outlines(blobs: Array, edges: Array) -> Array:
-    """How sharp an outline each blob has. Running out of the picture counts against it."""
+def _score_blobs(blobs: Array, grey: Array, relief: Array) -> Array:
+    """How like a stroke each blob is: thin, with a long, sharp outline that is wholly in view."""
+    owner = dilate(blobs, 1).ravel()
 
-    outlines = np.bincount(dilate(blobs, 1).ravel(), edges.ravel() ** 2)
-    outlines[frame(blobs)] /= 4
-    outlines[0] = -1  # the background
-    return outlines
+    def total(values: Array) -> Array:
+        return np.bincount(owner, values.ravel()) + 1e-6
+
+    edges, outline = edge_strength(relief), edge_strength(blobs > 0)
+    real_edges = np.minimum(edges, edge_strength(grey))  # the rest came from guessing the paper
+    real_share = total(real_edges**2) / total(edges**2)
+    thickness = 2 * total(blobs > 0) / total(outline) / max(blobs.shape)
+    blur = total(relief) / total(blobs > 0) / (total(real_edges * outline) / total(outline))
+    cut_share = np.bincount(frame(blobs), minlength=len(blur)) / total(outline)
+
+    scores = total(real_edges**2 * outline) * real_share**4 / (1 + (thickness / 0.1) ** 4)
+    scores[cut_share > 0] /= 4
+    scores[(real_share < 0.7) | (cut_share > 0.35) | (blur > 3 + max(blobs.shape) / 10)] = 0
+    scores[0] = 0  # the background
+    return scores
 
 
-def _gather_strokes(blobs: Array, outlines: Array) -> Array:
+def _gather_strokes(blobs: Array, scores: Array) -> Array:
     """The best blob, and the sizeable ones near it: the bar of a 5, or a skipping pen's pieces."""
-    best = outlines.argmax()
-    digit, sizeable = blobs == best, outlines > 0.04 * outlines[best]
+    best = scores.argmax()
+    digit, sizeable = blobs == best, scores > 0.04 * scores[best]
     while True:
         is_near = np.zeros_like(sizeable)
-        is_near[blobs[dilate(digit, 1 + extent(digit) // 4)]] = True
+        is_near[blobs[dilate(digit, 1 + extent(digit) // 3)]] = True
         grown = digit | (is_near & sizeable)[blobs]
         if (grown == digit).all():
             return digit

@@ -45,6 +45,12 @@ def label_blobs(mask: Array) -> Array:
     return np.unique(number, return_inverse=True)[1][runs]
 
 
+def largest_blob(mask: Array) -> Array:
+    """`mask` with only its largest group of touching pixels."""
+    blobs = label_blobs(mask)
+    return blobs == np.bincount(blobs[mask]).argmax()
+
+
 def edge_strength(image: Array) -> Array:
     """The size of the gradient. Summed over a shape, it is outline length times contrast."""
     return np.hypot(*np.gradient(image.astype(np.float32)))
@@ -64,3 +70,17 @@ def bounds(mask: Array) -> tuple[slice, slice]:
 def extent(mask: Array) -> int:
     """The longer side of that box."""
     return max(mask[bounds(mask)].shape)
+
+
+def resize(image: Array, longest: int) -> Array:
+    """A float32 copy of the same proportions, whose longer side is `longest`."""
+    from PIL import Image
+
+    height, width = (max(2, round(side * longest / max(image.shape))) for side in image.shape)
+    picture = Image.fromarray(image.astype(np.float32))
+    return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
+
+
+def shrink(image: Array, longest: int) -> Array:
+    """Like `resize`, but never enlarging."""
+    return resize(image, min(longest, max(image.shape)))
