@@ -152,7 +152,7 @@ class Checker:
                 # Tiny, but is it noise? Then a longer step will not give the same slope again.
                 again = sum(self.slope(x, direction, h * step) for h in (37, -37)) / 2
                 agrees = abs(again - numeric) > 0.01 * error
-            is_kink = bool(abs(ahead - behind) > tolerance + 0.1 * error)
+            is_kink = bool(abs(ahead - behind) > tolerance + 1e-4 * error)
             if agrees or not is_kink:
                 break
         return Probe(elements, analytic, numeric, agrees, is_kink)

@@ -96,6 +96,7 @@ def test_wrong_labels(mistake, phrases):
     (lambda: nn.Linear(2, 2, init="glorot"), "'glorot'", "'xavier'"),
     (lambda: nn.MLPConv(3, 192, 5), "(192, 160, 96)", "not 192"),
     (lambda: nn.Sequential([nn.ReLU()]), "*more", "[ReLU()]"),
+    (lambda: nn.CNNIC(nn.Flatten, 2), "kernel is a module", "Flatten"),
     (lambda: nn.ReLU().to("gpu"), "'gpu'", "'cuda'"),
     (lambda: nn.ReLU().to(np.float64), "float64", ".to(dtype=...)"),
     (lambda: nn.ReLU().to(dtype=np.float16), "float32 or float64, not float16"),

@@ -199,6 +199,7 @@ def test_row_by_row_primitives(device, x, is_split):
         assert_close(backend.sum_chunks(lambda a: a.sum(axis=0), there), x.sum(axis=0))
         assert_close(backend.channel_sums(there), x.sum(axis=tuple(range(x.ndim - 1))))
         assert_equal(there + backend.per_channel(first, there), x + host(first))
+        assert_equal(backend.masked(there + np.inf, there > 0), np.where(x > 0, np.inf, 0))
         assert_equal(backend.Gate(there > 0)(there + 3), (x + 3) * (x > 0))
 
 

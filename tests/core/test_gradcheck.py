@@ -105,6 +105,15 @@ def test_a_kink_does_not_excuse_a_fault(device):
         tn.gradcheck(leaky_backward, leaf(np.zeros(8), device))
 
 
+def test_a_tie_in_two_windows_whose_gradients_nearly_cancel_is_accepted(device):
+    def pooled(x):
+        maxima = F.max_pool2d(x, (1, 2), stride=1).reshape(2)
+        return maxima[0] - 0.99 * maxima[1]
+
+    # The middle pixel's slopes either side, 0 and 0.01, are close, and far from the -0.99 it gets.
+    assert tn.gradcheck(pooled, leaf(np.ones((1, 1, 3, 1)), device))
+
+
 def test_a_dropout_backward_that_forgets_its_scale_is_rejected(device):
     def forgetful(x):
         thinned = F.dropout(x, 0.5)
