@@ -60,12 +60,12 @@ def from_arrays(
 def read_npz(path: Path) -> Dataset:
     """A file written by `np.savez`, such as Keras's mnist.npz."""
     arrays = {}
-    with naming_damage(path), zipfile.ZipFile(path) as archive:
+    with path.open("rb") as file, naming_damage(path, OSError, RuntimeError):
+        archive = zipfile.ZipFile(file)
         members = {name.lower().removesuffix(".npy"): name for name in archive.namelist()}
         for argument, keys in KEYS.items():
             if found := [members[key] for key in keys if key in members]:
-                with archive.open(found[0]) as stream:
-                    arrays[argument] = read_npy(stream, f"{found[0]} in {path}")
+                arrays[argument] = read_npy(archive.open(found[0]), f"{found[0]} in {path}")
     if not {"train_images", "train_labels"} <= arrays.keys():
         raise ValueError(
             f"{path} holds the arrays {list(members)}: save it with "

@@ -15,12 +15,26 @@ from typing import IO, Any
 
 MAX_BYTES = 8 * 2**30  # five times the largest standard file, SVHN's `extra`
 SEARCH_DEPTH = 3  # reaches ~/.keras/datasets/cifar-10-batches-py-target/cifar-10-batches-py
+DAMAGE = (
+    EOFError,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b\x08": gzip.open, b"\xfd7z": lzma.open}
 
 
 def is_stray(name: str) -> bool:
     """Whether an operating system or a tool left this behind: .DS_Store, ._x.jpg, __MACOSX."""
     return name.startswith(".") or name == "__MACOSX"
+
+
+def subfolders(path: Path) -> list[Path]:
+    """The folders directly in `path`, in the same order on every system."""
+    found = [entry for entry in path.glob("*") if entry.is_dir() and not is_stray(entry.name)]
+    return sorted(found, key=Path.as_posix)
 
 
 def find_files(path: Path, pattern: str) -> list[Path]:
@@ -35,18 +49,12 @@ def find_files(path: Path, pattern: str) -> list[Path]:
 
 
 @contextmanager
-def naming_damage(source: object) -> Iterator[None]:
+def naming_damage(source: object, *also: type[Exception]) -> Iterator[None]:
     """Turn a decompressor's complaint into an error that says which file it is about."""
+    complaints = (*DAMAGE, *also)
     try:
         yield
-    except (
-        EOFError,
-        gzip.BadGzipFile,
-        lzma.LZMAError,
-        tarfile.TarError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except complaints as error:
         raise ValueError(f"{source} is truncated or damaged ({error}): get a fresh copy") from error
 
 

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tinynin.backend import Array
 from tinynin.data.arrays import from_arrays
 from tinynin.data.dataset import Dataset
-from tinynin.data.files import check_claim, is_stray
+from tinynin.data.files import check_claim, is_stray, subfolders
 from tinynin.data.images import prepare_image, read_image
 
 MAX_KEPT_SIDE = 64  # small pictures of one size are kept as they are
@@ -19,38 +18,40 @@ TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
 
 def read_image_folder(root: Path, shape: tuple[int, int, int] | None = None) -> Dataset:
     """Read root/CLASS/*.jpg, or root/train/CLASS/*.jpg with root/test/CLASS/*.jpg."""
-    folders = {folder.name.lower(): folder for folder in _subfolders(root)}
-    train_folder = next((folders[name] for name in TRAIN_FOLDERS if name in folders), root)
-    test_folder = next((folders[name] for name in TEST_FOLDERS if name in folders), None)
-    if train_folder == root or not _subfolders(train_folder):  # "train" may be a class of vehicle
-        if test_folder and _subfolders(test_folder):
-            raise ValueError(f"{test_folder} needs a folder `train` beside it, with the classes")
-        train_folder, test_folder = root, None
-
-    parts = [_list_pictures(folder) for folder in (train_folder, test_folder) if folder]
+    parts = [_list_pictures(folder) for folder in _train_and_test(root)]
     if len(classes := sorted(set(parts[0].values()), key=_natural_order)) < 2:
         raise ValueError(
-            f"{train_folder} needs a folder of pictures for each of two or more classes, such as "
+            f"{root} needs a folder of pictures for each of two or more classes, such as "
             f"cat/1.jpg and dog/1.jpg, but its classes are {classes}"
         )
     if unknown := sorted(set(parts[-1].values()) - set(classes)):
-        raise ValueError(f"{test_folder} has the classes {unknown}, which {train_folder} lacks")
-    if not parts[-1]:
-        raise ValueError(f"{test_folder} has no class folders: sort its pictures, or remove it")
+        raise ValueError(
+            f"the test folder of {root} has the classes {unknown}, but `train` has not"
+        )
 
     chosen_shape = shape or (*_size(list(parts[0])), 3)
     check_claim((sum(map(len, parts)), *chosen_shape), 1, root)
     images = [np.stack([prepare_image(file, chosen_shape) for file in part]) for part in parts]
     if shape is None and (images[0] == images[0][..., :1]).all():  # every picture is grey
         images = [prepared[..., :1] for prepared in images]
-    arrays: list[Array] = []
-    for prepared, part in zip(images, parts):
-        arrays += [prepared, list(part.values())]
-    return from_arrays(*arrays, class_names=classes)  # type: ignore[misc]
+    labels = [list(part.values()) for part in parts]
+    test_images, test_labels = (images[1], labels[1]) if len(parts) == 2 else (None, None)
+    return from_arrays(images[0], labels[0], test_images, test_labels, classes)
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_stray(path.name))
+def _train_and_test(root: Path) -> list[Path]:
+    """The folder of training classes, then that of test classes if there is one."""
+    folders = {folder.name.lower(): folder for folder in subfolders(root)}
+    train = [folders[name] for name in TRAIN_FOLDERS if name in folders][:1]
+    test = [folders[name] for name in TEST_FOLDERS if name in folders][:1]
+    if not (train and test) and not any(map(subfolders, train + test)):
+        return [root]  # a lone "train" with only pictures in it is a class of vehicle
+    if not train:
+        raise ValueError(f"{test[0]} needs a folder `train` beside it, with the same classes")
+    for folder in train + test:
+        if not subfolders(folder):
+            raise ValueError(f"{folder} has no class folders: sort its pictures into one per class")
+    return train + test
 
 
 def _list_pictures(folder: Path) -> dict[Path, str]:
@@ -61,7 +62,7 @@ def _list_pictures(folder: Path) -> dict[Path, str]:
     suffixes = {suffix for suffix, name in formats.items() if name in Image.OPEN}
     suffixes |= {".heic", ".heif", ".avif"}  # perhaps unreadable, but not to be skipped in silence
     pictures: dict[Path, str] = {}
-    for class_folder in _subfolders(folder):
+    for class_folder in subfolders(folder):
         files = [
             file
             for file in sorted(class_folder.rglob("*"), key=Path.as_posix)

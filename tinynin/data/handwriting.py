@@ -64,7 +64,7 @@ def _trace_digit(grey: Array) -> Array | None:
     if not score:
         return None
 
-    zoom, margin = max(grey.shape) / max(overview.shape), extent(ink > 0) / 2
+    zoom, margin = max(grey.shape) / max(overview.shape), max(8, extent(ink > 0) / 2)
     box = tuple(
         slice(max(0, round((side.start - margin) * zoom)), round((side.stop + margin) * zoom))
         for side in bounds(ink > 0)

@@ -56,8 +56,8 @@ def _eight_bit(image: "Image") -> "Image":
     if not image.mode.startswith(("I", "F")):
         return image
     values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-    # Files do not say where white is: take the first usual level that covers the brightest pixel.
-    usual = (1, 255, 65535) if image.mode == "F" else (255, 65535)
+    # Files rarely say where white is: take the first usual level that covers the brightest pixel.
+    usual = (1, 255, 65535) if image.mode == "F" else (255, 4095, 65535)
     white = next((level for level in usual if values.max() <= level), values.max())
     grey = Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
     if "transparency" in image.info:

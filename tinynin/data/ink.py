@@ -16,6 +16,8 @@ from tinynin.data.morphology import (
 )
 
 MIN_CONTRAST = 6  # grey levels; anything fainter is compression or banding
+MIN_SCORE = 50  # smooth shading scores less, and a faint digit thousands
+MAX_PIECES = 20  # more is grain, not a pen that skips
 INK_LEVEL = 0.4  # of the digit's strongest ink; fainter marks are ruled lines or show-through
 
 
@@ -43,15 +45,16 @@ def find_ink(grey: Array, polarity: int) -> tuple[Array, float]:
         ink /= np.percentile(ink[blobs == scores.argmax()], 95)
         marks &= ink > INK_LEVEL
     digit = _gather_strokes(blobs, scores)
-    rim = dilate(digit, 1)  # soft edges belong to the digit too
-
-    # Ink stands out from its surroundings. Noise does not, nor do the gaps between strokes.
-    nearby = dilate(digit, 2 + extent(digit) // 2)
-    contrast = polarity * (np.median(grey[digit]) - np.median(grey[nearby]))
-    clutter = np.percentile(np.where(rim, 0, relief)[nearby], 90)
-    if contrast < max(2 * clutter, np.median(relief[digit]) / 2):
+    pieces = np.unique(blobs[digit])
+    bulk = digit.sum() / extent(digit) ** 2  # a sheet of paper on a desk has more than any digit
+    score = scores[pieces].sum() / (1 + (bulk / 0.4) ** 4)
+    if (
+        score < MIN_SCORE
+        or len(pieces) > MAX_PIECES
+        or not _stands_out(digit, polarity * grey, relief)
+    ):
         return np.zeros_like(grey), 0
-    return ink.clip(0, 1) * rim, scores[np.unique(blobs[digit])].sum()
+    return ink.clip(0, 1) * dilate(digit, 1), score  # with its soft edge
 
 
 def add_margin(grey: Array) -> Array:
@@ -99,8 +102,8 @@ def _score_blobs(blobs: Array, grey: Array, relief: Array) -> Array:
 
 def _gather_strokes(blobs: Array, scores: Array) -> Array:
     """The best blob, and the sizeable ones near it: the bar of a 5, or a skipping pen's pieces."""
-    best = scores.argmax()
-    digit, sizeable = blobs == best, scores > 0.04 * scores[best]
+    best, areas = scores.argmax(), np.bincount(blobs.ravel())
+    digit, sizeable = blobs == best, (scores > 0.02 * scores[best]) & (areas > 0.04 * areas[best])
     while True:
         is_near = np.zeros_like(sizeable)
         is_near[blobs[dilate(digit, 1 + extent(digit) // 3)]] = True
@@ -108,3 +111,17 @@ def _gather_strokes(blobs: Array, scores: Array) -> Array:
         if (grown == digit).all():
             return digit
         digit = grown
+
+
+def _stands_out(digit: Array, brightness: Array, relief: Array) -> bool:
+    """Ink differs from all around it. Noise, shading and the gaps between strokes do not."""
+    rim, nearby = dilate(digit, 1), dilate(digit, 2 + extent(digit) // 2)
+    fringe = dilate(digit, 2 + max(digit.shape) // 25) & ~digit
+    if not fringe.any():
+        return False
+    strength = np.median(relief[digit])
+    if np.ptp(np.percentile(brightness[fringe], (10, 90))) > 5 * strength:
+        return False  # JPEG's ripple along a much stronger edge
+    contrast = np.median(brightness[digit]) - np.median(brightness[nearby])
+    clutter = np.percentile(np.where(rim, 0, relief)[nearby], 90)
+    return bool(contrast > max(2 * clutter, strength / 2, 4 * np.median(relief[fringe])))

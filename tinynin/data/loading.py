@@ -7,6 +7,7 @@ from tinynin.data.arrays import read_npz
 from tinynin.data.cifar import find_cifar, read_cifar
 from tinynin.data.dataset import Dataset
 from tinynin.data.downloads import download
+from tinynin.data.files import is_stray, subfolders
 from tinynin.data.folders import read_image_folder
 from tinynin.data.idx import find_idx, read_idx_folder
 from tinynin.data.svhn import find_svhn, read_svhn, require_scipy
@@ -58,6 +59,11 @@ def load_own(path: str | PathLike[str], shape: tuple[int, int, int] | None = Non
     size if they share one of at most 64×64, and otherwise 32×32; grey if they all are.
     """
     path = _existing(path)
+    # Step into a folder that only wraps the data set, as unzipping often leaves.
+    while path.is_dir() and len(inside := [p for p in path.iterdir() if not is_stray(p.name)]) == 1:
+        if inside[0].suffix.lower() != ".npz" and not subfolders(inside[0]):
+            break
+        path = inside[0]
     if path.is_dir():
         return read_image_folder(path, shape)
     if path.suffix.lower() != ".npz":

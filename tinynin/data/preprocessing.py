@@ -9,6 +9,7 @@ from tinynin.backend import Array, array_module, device_of, matmul, to_device, t
 # Each kind, and the arrays that fitting it produces.
 KINDS = {"scale": (), "standardize": ("mean", "std"), "gcn": (), "zca": ("mean", "whitening")}
 ZCA_EPSILON = 0.1  # added to every eigenvalue, so that faint directions (noise) are not blown up
+CHUNK_VALUES = 2**23  # fitted at a time, since a whole set as floats might not fit in memory
 ZCA_MAX_VALUES = 8192  # per image; the covariance matrix has the square of this
 
 
@@ -114,8 +115,7 @@ def _fit_whitening(images: Array) -> dict[str, Array]:
 
 
 def _chunks(images: Array) -> Iterator[Array]:
-    """About eight million values at a time: the whole set as floats might not fit in memory."""
-    step = 1 + 2**23 // images[0].size
+    step = 1 + CHUNK_VALUES // images[0].size
     for start in range(0, len(images), step):
         yield to_numpy(images[start : start + step])
 
