@@ -108,7 +108,7 @@ class _OneBlasThread:
 
     def usual_threads(self) -> int:
         with self:
-            return max(self.found, default=os.cpu_count() or 1)  # Apple's BLAS does not say
+            return max(self.found or [_cpu_limit()])  # Apple's BLAS does not say
 
 
 _one_blas_thread = _OneBlasThread()

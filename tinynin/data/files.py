@@ -15,7 +15,7 @@ from typing import IO, Any
 
 MAX_BYTES = 8 * 2**30  # five times the largest standard file, SVHN's `extra`
 SEARCH_DEPTH = 3  # reaches ~/.keras/datasets/cifar-10-batches-py-target/cifar-10-batches-py
-DAMAGE = (
+DAMAGE: tuple[type[Exception], ...] = (
     EOFError,
     gzip.BadGzipFile,
     lzma.LZMAError,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinynin import checks
-from tinynin.autograd import Backward
+from tinynin.autograd import Backward, is_grad_enabled
 from tinynin.backend import Array, Gate
 from tinynin.functional.steps import in_chunks
 from tinynin.tensor import Tensor, as_tensor, op
@@ -18,7 +18,8 @@ def relu(x: Array) -> tuple[Array, Backward]:
 
 
 def relu_step(x: Array) -> tuple[Array, Backward]:
-    where_positive = Gate(x > 0)  # the slope is 1 there, and 0 elsewhere
+    if is_grad_enabled():
+        where_positive = Gate(x > 0)  # the slope is 1 there, and 0 elsewhere
     return x.clip(0, np.inf), lambda grad: (where_positive(grad),)
 
 

@@ -16,14 +16,7 @@ def im2col_conv(x: Array, w: Array, window: Window, needs_d_x: bool) -> tuple[Ar
         grad = grad.reshape(-1, w.shape[3])
         # The rows take kh kw times the memory of x, so they are made again, not kept.
         d_w = matmul(im2col(x, window).T, grad).reshape(w.shape)
-        if not needs_d_x:
-            return None, d_w
-        # d_rows = grad @ filters.T, laid out in memory so that col2im reads it in long runs.
-        if _has_few_channels(x, window):
-            d_rows = matmul(filters, grad.T).T
-        else:
-            d_rows = matmul(grad, w.swapaxes(2, 3).copy()).transpose(2, 0, 1, 3)
-        return col2im(d_rows, window), d_w
+        return col2im(_d_rows(grad, w, x, window), window) if needs_d_x else None, d_w
 
     return out.reshape(len(x), *window.places, w.shape[3]), backward
 
@@ -41,8 +34,19 @@ def im2col(x: Array, window: Window) -> Array:
 
 def col2im(rows: Array, window: Window) -> Array:
     """The adjoint of `im2col`: add every entry back onto the pixel that it was copied from."""
-    channels = math.prod(rows.shape[1:]) // math.prod(window.size)
+    channels = rows.shape[-1] // math.prod(window.size) if rows.ndim == 2 else rows.shape[-1]
     return window.scatter(rows.reshape(-1, *window.places, *window.size, channels))
+
+
+def _d_rows(grad: Array, w: Array, x: Array, window: Window) -> Array:
+    """`grad @ filters.T` as (..., kh, kw, C), laid out so that `col2im` reads it in long runs."""
+    *taps, c_out = w.shape
+    if len(x) <= x.shape[3] and not _has_few_channels(x, window):  # runs along the channels
+        return matmul(grad, w.swapaxes(2, 3)).transpose(2, 0, 1, 3)
+    places = math.prod(window.places)  # runs along the batch
+    grad = grad.reshape(len(x), places, c_out).swapaxes(0, 1).reshape(-1, c_out)
+    d_rows = matmul(w.reshape(-1, c_out), grad.T).reshape(*taps, places, len(x))
+    return d_rows.transpose(4, 3, 0, 1, 2)
 
 
 def _has_few_channels(x: Array, window: Window) -> bool:

@@ -62,7 +62,8 @@ def normalize(
         d_weight = sum_chunks(lambda x, g: channel_sums((x - centre) * g), x, grad) / deviation
         # Each element also moves its batch's mean and variance, and through them every output:
         # d_x = scale · (grad − via_mean − via_variance · (x − mean)).
-        via_mean, via_variance = own * d_bias / count, own * d_weight / count / deviation
+        share = 1 / count if own else 0
+        via_mean, via_variance = share * d_bias, share * d_weight / deviation
         indirect = _line(-via_variance, via_variance * mean - via_mean, x)
         scales = per_channel(scale, x)
 

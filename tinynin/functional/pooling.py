@@ -8,7 +8,7 @@ import numpy as np
 
 from tinynin import checks
 from tinynin.autograd import Backward, is_grad_enabled
-from tinynin.backend import Array, array_module, masked
+from tinynin.backend import Array, array_module
 from tinynin.checks import Pair
 from tinynin.functional.steps import in_chunks
 from tinynin.functional.windows import Window
@@ -37,15 +37,14 @@ def max_pool_step(x: Array, window: Window) -> tuple[Array, Backward]:
     out = taps.max(axis=(0, 1))
 
     if is_grad_enabled():
-        # Note which offset won. Of equal values the first wins, so it gets the highest rank.
-        area = math.prod(window.size)
-        ranks = array_module(x).arange(1, area + 1, dtype=np.min_scalar_type(area))[::-1]
-        ranks = ranks.reshape(*window.size, 1, 1, 1, 1)
-        winner = ((taps == out) * ranks).max(axis=(0, 1))
+        # `argmax` over the taps, several times quicker. Of equal values, the first ranks highest.
+        last = math.prod(window.size) - 1
+        ranks = last - array_module(x).arange(last + 1, dtype=np.min_scalar_type(last))
+        winner = last - ((taps == out) * ranks.reshape(*window.size, 1, 1, 1, 1)).max(axis=(0, 1))
 
     def backward(grad: Array) -> tuple[Array]:
         # Only the winner moves the output. A pixel that wins several windows gets them all.
-        return (window.scatter(masked(grad, ranks == winner).transpose(2, 3, 4, 0, 1, 5)),)
+        return (window.scatter_to(winner, grad),)
 
     return out, backward
 

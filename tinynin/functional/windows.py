@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +72,19 @@ class Window:
             # Overlapping places would overwrite each other, so add one offset at a time.
             for target, values in zip(self.taps(targets), self.taps(seen)):
                 target += values
+        return self.crop(padded)
+
+    def scatter_to(self, tap: Array, values: Array) -> Array:
+        """Like `scatter`, but each value goes to one `tap` alone. Both are (N, oh, ow, C)."""
+        xp, (batch, *_, channels) = array_module(values), values.shape
+        padded = xp.zeros((batch, *self.padded_size, channels), values.dtype)
+        # Number one image's elements, and look at the numbers through the window.
+        size = math.prod(padded.shape[1:])
+        numbers = self.view(xp.arange(size).reshape(1, *padded.shape[1:]))
+        index = numbers[0, 0, 0, :, :, 0].ravel().take(tap)  # the way from the window's corner,
+        index += numbers[:, :, :, 0, 0].copy()  # to that corner from the image's start,
+        index += size * xp.arange(batch).reshape(-1, 1, 1, 1)  # and to that from the batch's
+        xp.add.at(padded.reshape(-1), index.ravel(), values.ravel())
         return self.crop(padded)
 
     def taps(self, seen: Array) -> list[Array]:

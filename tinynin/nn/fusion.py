@@ -31,6 +31,11 @@ def joins(run: Sequence[Module], layer: Module) -> bool:
 
 def run_together(layers: Sequence[Module], x: Any) -> Tensor:
     """Apply a convolution and the layers that join it."""
+    layers = list(layers)
+    for place in range(len(layers) - 1):
+        # The largest ReLU is the ReLU of the largest, and after pooling there are fewer to take.
+        if isinstance(layers[place], ReLU) and isinstance(layers[place + 1], MaxPool2d):
+            layers[place], layers[place + 1] = layers[place + 1], layers[place]
     convs = [layer for layer in layers if isinstance(layer, Conv2d)]
     weights = [p for conv in convs for p in (conv.weight, conv.bias) if p is not None]
     return fused(x, *weights, layers=layers)
