@@ -1,0 +1,84 @@
+"""Every `python` and `sh` block runs: a page's blocks in order, in one namespace and one folder."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from manual import PAGES, blocks, name, run_python
+from shell import carry_out, commands
+
+from tinynin import cli, data, training
+from tinynin.data import load
+from tinynin.training import train
+
+STEPS, BATCH, SCORED = 4, 2, 16
+
+
+def short_train(recipe, dataset, out=None, *, max_steps=None, **options):
+    """The real trainer, for a few steps on a few images."""
+    recipe = replace(
+        recipe,
+        batch_size=BATCH,
+        train_size=min(STEPS * BATCH, len(dataset.train)),
+        validation=min(recipe.validation, SCORED),
+    )
+    return train(recipe, dataset, out, max_steps=min(max_steps or STEPS, STEPS), **options)
+
+
+@cache
+def short_mnist():
+    mnist = load("mnist")
+    return replace(mnist, test=mnist.test[:SCORED])
+
+
+def short_load(name, path=None):
+    """MNIST with a short test set. Noise stands in for downloads, and for the reader's folders."""
+    if path is not None and Path(path).exists():
+        return load(name, path)
+    if name == "mnist" and path is None:
+        return short_mnist()
+    assert name in data.DATASETS
+    shape = (28, 28, 1) if name.endswith("mnist") else (16, 16, 3)
+    images = np.random.default_rng(0).integers(0, 256, (40, *shape), np.uint8)
+    labels = np.arange(40) % 10
+    return data.from_arrays(images, labels, images[:SCORED], labels[:SCORED])
+
+
+@pytest.fixture(autouse=True)
+def short_runs(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(data, "load", short_load)
+    monkeypatch.setattr(training, "train", short_train)
+    monkeypatch.setattr(cli.train, "train", short_train)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python", "sh")], ids=name)
+def test_the_code_on_a_page_runs(page):
+    namespace = {"__name__": "page"}
+    for block in blocks(page, "python", "sh"):
+        if block.language == "python":
+            run_python(page, block, namespace)
+        else:
+            for words in commands(block.code):
+                carry_out(words)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "tinynin train no-such-recipe",
+        "tinynin recipes && tinynin recipes --no-such-flag",
+        "tinynin recipes | head",
+        "OMP_NUM_THREADS=1 python examples/conv_sweep.py --no-such-flag",
+        "pip install '.[no-such-extra]'",
+        "pip install tinynin",
+        "pytest tests/no_such_folder",
+        "no-such-program",
+    ],
+)
+def test_a_wrong_command_fails(command):
+    with pytest.raises(AssertionError):
+        for words in commands(command):
+            carry_out(words)
