@@ -15,7 +15,6 @@ project = html_title = "tinynin"
 author = copyright = "The tinynin contributors"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinxcontrib.mermaid"]
 exclude_patterns = ["_build"]
-suppress_warnings = ["toc.empty_glob"]  # results/ holds only what the experiments have written
 html_theme = "furo"
 html_static_path = ["site.css"]
 html_css_files = ["site.css"]
@@ -30,7 +29,6 @@ mermaid_height = "auto"
 mermaid_fullscreen = False
 
 default_role = "code"  # docstrings put code in single backticks
-autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # an op's annotations describe its arrays, but its callers see tensors
 autodoc_inherit_docstrings = False
@@ -42,6 +40,12 @@ def hide_needs(*event: Any) -> tuple[str, str] | None:
     """`@op` fills in the keyword `needs`, so callers should not see it."""
     *_, signature, returns = event
     return (re.sub(r", \*, needs\b", "", signature), returns) if signature else None
+
+
+def mark_code(*event: Any) -> None:
+    """Docstrings set code off by indenting it. reStructuredText wants "::" before that."""
+    lines = event[-1]
+    lines[:] = re.sub(r"(?m)^(\S.*\n\n)(?=    )", r"\1::\n\n", "\n".join(lines)).split("\n")
 
 
 def link_to_listings(app: Sphinx, doctree: nodes.document) -> None:
@@ -73,5 +77,6 @@ def listing_name(file: Path) -> str:
 
 def setup(app: Sphinx) -> None:
     app.connect("autodoc-process-signature", hide_needs)
+    app.connect("autodoc-process-docstring", mark_code)
     app.connect("doctree-read", link_to_listings, priority=100)  # before downloads are collected
     app.connect("html-collect-pages", listings)

@@ -62,7 +62,7 @@ def show(axes: Axes, image: Array, title: str = "", **style: Any) -> Any:
 def step_size() -> Figure:
     figure, axes = panels(7, 3.6)
     steps = np.logspace(-12, 0, 73)
-    for dtype, colour in (np.float32, ORANGE), (np.float64, BLUE):
+    for dtype, colour, width in (np.float32, ORANGE, 3.5), (np.float64, BLUE, 1.3):
         x, h = np.linspace(0.5, 1.5, 200, dtype=dtype), steps.astype(dtype)[:, None]
         slopes = {
             ("central", "-"): (np.sin(x + h) - np.sin(x - h)) / (2 * h),
@@ -70,7 +70,7 @@ def step_size() -> Figure:
         }
         for (kind, line), slope in slopes.items():
             error = abs(slope - np.cos(x.astype(float))).mean(axis=1)
-            axes.loglog(steps, error, line, color=colour, label=f"{dtype.__name__}, {kind}")
+            axes.loglog(steps, error, line, c=colour, lw=width, label=f"{dtype.__name__}, {kind}")
     axes.set(xlabel="step h", ylabel="mean error in the slope of sin x")
     figure.legend(loc="outside right center", frameon=False)
     return figure

@@ -24,7 +24,6 @@ from PIL import Image, ImageDraw
 from tinynin import cli
 
 FLAGS_ONLY = ("examples/benchmark.py", "examples/conv_sweep.py", "examples/experiments/*.py")
-SHORTENED = {"examples/simulated_photos.py": ["--count", "2"]}  # the last flag given wins
 TOOLS = {"pytest", "ruff", "mypy", "sphinx-build", "venv", "git", "cd", "source", "."}
 
 
@@ -48,7 +47,10 @@ def commands(code):
 
 
 def carry_out(words):
-    program, *arguments = words[2:] if words[:2] in (["python", "-m"], ["python3", "-m"]) else words
+    program, *arguments = words
+    program = program.removeprefix(".venv/bin/")
+    if program in ("python", "python3") and arguments[0] == "-m":
+        program, *arguments = arguments[1:]
     try:
         if program == "tinynin":
             run_tinynin(arguments)
@@ -66,9 +68,8 @@ def carry_out(words):
 def run_tinynin(arguments):
     if arguments[0] == "predict":  # the reader's own pictures
         for word in arguments:
-            if word.endswith((".png", ".jpg", ".jpeg")) and not Path(word).exists():
-                draw_a_seven(Path(word.replace("*", "any")).name)
-        arguments = [Path(w).name if Path(Path(w).name).is_file() else w for w in arguments]
+            if re.fullmatch(r"[\w-]+\.(png|jpe?g)", word) and not Path(word).exists():
+                draw_a_seven(word)
     cli.main(arguments)
 
 
@@ -85,9 +86,10 @@ def run_script(script, *arguments):
         parse(*given)
         raise FlagsParsed
 
+    assert path.is_file(), f"there is no script {script}"
     stops = any(Path(script).match(pattern) for pattern in FLAGS_ONLY)
     with (
-        patch.object(sys, "argv", [str(path), *arguments, *SHORTENED.get(script, [])]),
+        patch.object(sys, "argv", [str(path), *arguments]),
         patch.object(sys, "path", [str(path.parent), *sys.path]),
         patch.object(argparse.ArgumentParser, "parse_args", parse_and_stop if stops else parse),
         suppress(FlagsParsed),
