@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny_training import DATASET, NAMES, RECIPE, assert_same_weights
 
-from tinynin import nn
+from tinynin import models, nn
 from tinynin.backend import random_state
 from tinynin.training import load_model, predict
 
@@ -36,6 +36,30 @@ def test_version_1_predicts_as_it_did():
     expected = [[0.2740194, 0.2520905, 0.4738902], [0.2838832, 0.2323562, 0.4837607]]
     np.testing.assert_allclose(predict(model, RAMPS), expected, atol=1e-6)
     assert (model.class_names, model.training, model.description.seed) == (NAMES, False, 0)
+
+
+def test_the_defaults_that_checkpoints_leave_out_stay_as_they_are():
+    # A checkpoint stores only the options that its recipe spells out. To change one of these
+    # defaults, raise the format's version and fill the old value in when an older file is read.
+    body = {"width": 1.0, "batch_norm": False, "head": "gap", "head_dropout": 0.0, "init": "he"}
+    assert {name: build.__kwdefaults__ for name, build in models.ARCHITECTURES.items()} == {
+        "cnnic": {"input_shape": (28, 28, 1), "patch_size": 16, "stride": 3},
+        "cnnic2": None,
+        "cnnic3": None,
+        "kernel_network": {
+            "stages": ((16,), (32,)),
+            "hidden": 256,
+            "input_shape": (16, 16, 1),
+            "classes": 10,
+            "dropout": 0.5,
+            "logit_dropout": None,
+            "batch_norm": False,
+            "init": "normal",
+        },
+        "nin": body | {"input_shape": None, "classes": None, "mlpconv": True, "dropout": 0.5},
+        "conventional_cnn": body | {"input_shape": (32, 32, 3), "classes": 10, "dropout": 0.0},
+    }
+    assert models.nin.__defaults__ == ("cifar10",)
 
 
 def test_version_1_resumes(train):

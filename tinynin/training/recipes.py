@@ -28,13 +28,37 @@ CNNIC_MNIST_QUICK = Recipe(
     name="cnnic-mnist-quick",
     about="A small CNNIC, for a first run",
     model="cnnic",
-    model_options={"stride": 6, "dropout": 0.1, "logit_dropout": 0.0, "init": "he"},
+    model_options={"stride": 6, "dropout": 0.0, "init": "he"},
     dataset="mnist",
     optimizer="adam",
-    lr=6e-3,
+    lr=1e-2,
     schedule="linear",
     warmup=0.05,
+    label_smoothing=0.1,
     epochs=2,
+    batch_size=64,
+)
+
+CNNIC_MNIST_BUNDLED = Recipe(
+    name="cnnic-mnist-bundled",
+    about="The recipe of cnnic-mnist, the trained model in the package",
+    model="cnnic",
+    model_options={
+        "stages": ((24,), (48,)),
+        "hidden": 512,
+        "dropout": 0.1,
+        "logit_dropout": 0.2,
+        "init": "he",
+    },
+    dataset="mnist",
+    augmentation=Augmentation(shift=2, rotate=12.0, scale=0.12),
+    optimizer="adamw",
+    lr=6e-3,
+    weight_decay=0.02,
+    schedule="linear",
+    warmup=0.03,
+    label_smoothing=0.1,
+    epochs=16,
     batch_size=64,
 )
 
@@ -193,6 +217,7 @@ RECIPES = {
     recipe.name: recipe
     for recipe in (
         CNNIC_MNIST_QUICK,
+        CNNIC_MNIST_BUNDLED,
         CNNIC2_MNIST,
         CNNIC3_MNIST,
         CNNIC2_MNIST_SHORT,
