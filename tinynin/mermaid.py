@@ -17,6 +17,6 @@ def to_mermaid(tensor: Tensor, /, **names: Tensor) -> str:
     for node, number in numbers.items():
         label = " = ".join(filter(None, [named.get(node), node.op])) or "leaf"
         box = f'"{label}<br>{node.shape}"'
-        lines.append(f"    n{number}[{box}]" if node.parents else f"    n{number}([{box}])")
+        lines.append(f"    n{number}[{box}]" if node.parents else f"    n{number}({box})")
         lines += [f"    n{numbers[parent]} --> n{number}" for parent in node.parents if parent]
     return "\n".join(lines)

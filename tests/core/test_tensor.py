@@ -173,7 +173,7 @@ def test_a_graph_is_drawn_with_its_names_shapes_and_edges():
     loss = (w * w + 1).sum()
     assert tn.to_mermaid(loss, w=w, loss=loss).splitlines() == [
         "flowchart LR",
-        '    n0(["w<br>(2,)"])',
+        '    n0("w<br>(2,)")',
         '    n1["multiply<br>(2,)"]',
         "    n0 --> n1",
         "    n0 --> n1",
