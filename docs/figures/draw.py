@@ -141,7 +141,7 @@ def dropout(digits: Array) -> Figure:
 
 def gap() -> Figure:
     figure, axes = sheet(16, 10)
-    learnt = np.random.default_rng(0).uniform(-0.9, 0.9, (3, 12)).round(1) + 0.0
+    learnt = np.random.default_rng(0).choice(np.r_[-9:0, 1:10], (3, 12)) / 10  # none is 0
     fixed = np.kron(np.eye(3), np.ones(4)) > 0
     colours = {
         cell: (PALE_BLUE, PALE_ORANGE, PALE_GREEN)[cell[1] // 4] for cell in np.ndindex(3, 12)
