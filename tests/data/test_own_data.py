@@ -121,6 +121,22 @@ def test_train_and_test_folders(tmp_path):
     assert data.load_own(tmp_path, shape=(3, 4, 3)).image_shape == (3, 4, 3)
 
 
+@pytest.mark.parametrize("train, test", [("training_set", "Test Data"), ("训练集", "测试集")])
+def test_other_names_for_train_and_test_are_not_taken_for_classes(tmp_path, train, test):
+    for name in "cat/1.png", "cat/2.png", "cat/3.png", "dog/1.png", "dog/2.png":
+        save(tmp_path / train / name)
+        save(tmp_path / test / name)
+    dataset = data.load_own(tmp_path)
+    assert dataset.class_names == ("cat", "dog")
+    assert dataset.train.labels.tolist() == [0, 0, 0, 1, 1]
+    assert dataset.test.labels.tolist() == [0, 1, 0, 1, 0]  # the classes take turns
+
+
+def test_the_first_held_out_images_are_not_all_of_one_class():
+    dataset = data.from_arrays(np.tile(IMAGES, (3, 1, 1, 1)), np.arange(30) // 10)
+    assert dataset.test.labels.tolist() == [0, 1, 2, 0, 1, 2]
+
+
 @pytest.mark.parametrize("size", [(6, 8), (70, 90)])
 def test_mixed_modes_and_sizes(tmp_path, size):
     save(tmp_path / "bus/a.png", np.full(size, 100 * 257, np.uint16))
@@ -185,6 +201,7 @@ def test_array_conventions(images, labels):
         ((IMAGES * np.uint16(257), LABELS), "to 65535"),
         ((IMAGES, LABELS[:9]), "9 labels for 10 images"),
         ((IMAGES, LABELS - 1), "holds -1, which is not a class number"),
+        ((IMAGES, LABELS * 0), "every image is of class '0'"),
         ((IMAGES, LABELS / 2), "holds 0.5"),
         ((IMAGES, LABELS * np.nan), "holds nan"),
         ((IMAGES, LABELS * 10**12), "holds 1e.12"),
@@ -199,6 +216,11 @@ def test_array_conventions(images, labels):
 def test_unusable_arrays(arguments, message):
     with pytest.raises(ValueError, match=message):
         data.from_arrays(*arguments)
+
+
+def test_class_names_as_bytes():
+    names = np.array(["猫".encode(), b"dog"])
+    assert data.from_arrays(IMAGES, LABELS, class_names=names).class_names == ("猫", "dog")
 
 
 def test_npz(tmp_path):

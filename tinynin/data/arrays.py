@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from tinynin.backend import Array, to_numpy
-from tinynin.data.dataset import Dataset, Split, check_labels
+from tinynin.data.dataset import Dataset, Split, check_labels, take_turns
 from tinynin.data.files import naming_damage, read_claimed
 
 MAX_CLASSES = 100_000
@@ -47,12 +47,14 @@ def from_arrays(
         shapes = " and ".join(str(x.shape[1:]) for x in images.values())
         raise ValueError(f"train and test images have shapes {shapes}: resize them to one")
 
-    names = _class_names(labels["train"]) if class_names is None else tuple(map(str, class_names))
+    names = _class_names(labels["train"]) if class_names is None else tuple(map(_text, class_names))
     splits = []
     for part in given:
         numbers = _class_numbers(labels[part], names, f"{part}_labels")
         numbers = check_labels(numbers, len(images[part]), len(names), f"{part}_labels")
         splits.append(Split(images[part], numbers))
+    if len(names) < 2:
+        raise ValueError(f"every image is of class {names[0]!r}: give two or more classes")
     train, test = splits if len(splits) == 2 else _hold_out(splits[0])
     return Dataset(train, test, names)
 
@@ -146,6 +148,11 @@ def _class_names(labels: Array) -> tuple[str, ...]:
     )
 
 
+def _text(name: object) -> str:
+    """HDF5 and MATLAB files give names as bytes."""
+    return name.decode() if isinstance(name, bytes) else str(name)
+
+
 def _class_numbers(labels: Array, names: tuple[str, ...], name: str) -> Array:
     if labels.dtype.kind != "U":
         return labels
@@ -164,4 +171,4 @@ def _hold_out(split: Split) -> tuple[Split, Split]:
         is_test[members[: int(np.ceil(TEST_SHARE * (len(members) - 1)))]] = True
     if not is_test.any():
         raise ValueError("no class has two images, so none can be held out: add more images")
-    return split[~is_test], split[is_test]
+    return split[~is_test], take_turns(split[is_test])

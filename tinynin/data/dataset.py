@@ -1,5 +1,6 @@
 """A data set in memory. Images stay uint8, a quarter of float32's size, until they are batched."""
 
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +48,14 @@ class Dataset:
         """(height, width, channels)."""
         return self.train.images.shape[1:]
 
+    def checksum(self) -> int:
+        """A number that changes if any image or label does."""
+        checksum = 0
+        for split in self.train, self.test:
+            for array in split.images, split.labels:
+                checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+        return checksum
+
     def with_validation(self, count: int, seed: int = 0) -> "Dataset":
         """Hold out `count` random training images as `test`, to choose settings fairly."""
         if not 0 < count < len(self.train):
@@ -74,6 +83,15 @@ def check_labels(labels: Array, images: int, classes: int, source: object) -> Ar
             f"{source}: found label {wrong[0]}, but labels run from 0 to {classes - 1}"
         )
     return labels.astype(np.int64)
+
+
+def take_turns(split: Split) -> Split:
+    """One image of each class, then a second of each, so that the first few stand for them all."""
+    turn = np.zeros(len(split), int)
+    for label in np.unique(split.labels):
+        members = np.flatnonzero(split.labels == label)
+        turn[members] = np.arange(len(members))
+    return split[np.argsort(turn, kind="stable")]
 
 
 def join(splits: list[Split]) -> Split:

@@ -1,19 +1,22 @@
 """A data set from the user's own pictures: a folder for each class, named after it."""
 
+import re
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from tinynin.data.arrays import from_arrays
-from tinynin.data.dataset import Dataset
+from tinynin.data.dataset import Dataset, take_turns
 from tinynin.data.files import check_claim, is_stray, subfolders
 from tinynin.data.images import prepare_image, read_image
 
 MAX_KEPT_SIDE = 64  # small pictures of one size are kept as they are
 RESIZED = (32, 32)  # anything else gets the size that NIN was designed for
-TRAIN_FOLDERS = ("train", "training")
-TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
+TRAIN_FOLDERS = ("train", "training", "训练")
+TEST_FOLDERS = ("test", "testing", "测试", "val", "valid", "validation", "验证")
+ENDING = r"([ _-]?(set|data|images)|集)$"  # training_set and 训练集 count too
 
 
 def read_image_folder(root: Path, shape: tuple[int, int, int] | None = None) -> Dataset:
@@ -36,12 +39,13 @@ def read_image_folder(root: Path, shape: tuple[int, int, int] | None = None) -> 
         images = [prepared[..., :1] for prepared in images]
     labels = [list(part.values()) for part in parts]
     test_images, test_labels = (images[1], labels[1]) if len(parts) == 2 else (None, None)
-    return from_arrays(images[0], labels[0], test_images, test_labels, classes)
+    dataset = from_arrays(images[0], labels[0], test_images, test_labels, classes)
+    return replace(dataset, test=take_turns(dataset.test))
 
 
 def _train_and_test(root: Path) -> list[Path]:
     """The folder of training classes, then that of test classes if there is one."""
-    folders = {folder.name.lower(): folder for folder in subfolders(root)}
+    folders = {re.sub(ENDING, "", folder.name.lower()): folder for folder in subfolders(root)}
     train = [folders[name] for name in TRAIN_FOLDERS if name in folders][:1]
     test = [folders[name] for name in TEST_FOLDERS if name in folders][:1]
     if not (train and test) and not any(map(subfolders, train + test)):
@@ -63,6 +67,8 @@ def _list_pictures(folder: Path) -> dict[Path, str]:
     suffixes |= {".heic", ".heif", ".avif"}  # perhaps unreadable, but not to be skipped in silence
     pictures: dict[Path, str] = {}
     for class_folder in subfolders(folder):
+        if any(class_folder.rglob("checkpoint.npz")):
+            continue  # `train --data .` leaves its runs here, and their curves are no class
         files = [
             file
             for file in sorted(class_folder.rglob("*"), key=Path.as_posix)

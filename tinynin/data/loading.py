@@ -33,7 +33,10 @@ def load(name: str, path: str | PathLike[str] | None = None) -> Dataset:
     place = _find(name, path)
     if place is None:
         if others := [other for other in DATASETS if other != name and _holds(other, path)]:
-            raise ValueError(f"{path} holds no {name}, but looks like {' or '.join(others)}")
+            raise ValueError(
+                f"{path} holds no {name}, but looks like {' or '.join(others)}: ask for that data "
+                "set (--dataset), or give another folder"
+            )
         return load_own(path)
     if place.suffix.lower() == ".npz":
         return read_npz(place)
