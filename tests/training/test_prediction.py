@@ -49,6 +49,7 @@ def test_dropout_is_off_and_the_mode_comes_back(model):
     "images, message",
     [
         (IMAGES / 255, "uint8 .* but are float64.*round"),
+        (IMAGES.astype(np.int64), r"are int64.*whole numbers with images.astype"),
         (IMAGES[0], r"not \(12, 12, 1\). For one image, pass image\[None\]"),
         (IMAGES[0, ..., 0], r"image\[None\]"),
         (IMAGES.transpose(0, 3, 1, 2), r"transpose\(0, 2, 3, 1\)"),
@@ -58,3 +59,8 @@ def test_dropout_is_off_and_the_mode_comes_back(model):
 def test_errors_teach(model, images, message):
     with pytest.raises((TypeError, ValueError), match=message):
         predict(model, images)
+
+
+def test_calling_a_model_on_raw_pixels_does_not_skip_the_preprocessing(model):
+    with pytest.raises(TypeError, match=r"raw uint8.*predict\(model, images\)"):
+        model(IMAGES)

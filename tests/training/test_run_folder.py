@@ -1,5 +1,6 @@
 import errno
 import os
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -90,6 +91,24 @@ def test_a_failed_save_keeps_the_earlier_checkpoint(train, monkeypatch, fault):
         train(out="run", checkpoint_every=4)
     assert_same_weights(load_model("run"), at_step_4)
     assert not list(Path("run").glob("*.partial"))
+
+
+@pytest.mark.parametrize("released_at, content", [(0.3, b"new"), (60, b"old")])
+def test_a_file_that_windows_holds_is_waited_for(tmp_path, monkeypatch, released_at, content):
+    path, waits, real_replace = tmp_path / "checkpoint.npz", [], Path.replace
+    path.write_bytes(b"old")
+
+    def replace_unless_held(new, target):
+        if sum(waits) < released_at:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return real_replace(new, target)
+
+    monkeypatch.setattr(Path, "replace", replace_unless_held)
+    monkeypatch.setattr("time.sleep", waits.append)
+    outcome = nullcontext() if content == b"new" else pytest.raises(OSError, match="is denied")
+    with outcome, folder.replacing(path) as file:
+        file.write(b"new")
+    assert path.read_bytes() == content
 
 
 def test_an_unwritable_metrics_file_does_not_end_the_run(train):

@@ -56,6 +56,7 @@ def test_output_and_files(tmp_path, capsys):
     _, metrics = training.train(RECIPE, DATASET, tmp_path, device="cpu", max_steps=2)
     out, err = capsys.readouterr()
     assert "seed 0, on cpu" in out
+    assert "Images of 12 x 12 x 1 in 3 classes: top, middle, bottom\n" in out
     assert f"loss {metrics[0]['train_loss']:.4f}  test error {metrics[0]['test_error']:.2%}" in out
     assert f'--out "{tmp_path}" --resume' in out
     assert "0/2 [00:00<" in err  # the bar, with its time left

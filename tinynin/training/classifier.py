@@ -24,6 +24,11 @@ class Classifier(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Logits for images that are preprocessed already. `predict` takes raw ones."""
+        if getattr(x, "dtype", None) == "uint8":
+            raise TypeError(
+                "the model takes preprocessed floats, but got raw uint8 pixels. Call "
+                "tinynin.predict(model, images), or model(model.preprocessing(images)) for logits"
+            )
         return self.network(x)
 
     def members(self) -> dict[str, nn.Module]:

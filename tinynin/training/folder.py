@@ -3,8 +3,9 @@
 import itertools
 import os
 import re
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -80,9 +81,19 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())  # or a power cut could leave the name without the bytes
-            partial.replace(path)
+            _swap_in(partial, path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _swap_in(new: Path, path: Path) -> None:
+    """Windows refuses while anyone reads `path`, such as `evaluate` or a virus scanner: wait."""
+    for seconds in 0.1, 0.4, 1.5:
+        with suppress(PermissionError):
+            new.replace(path)
+            return
+        time.sleep(seconds)
+    new.replace(path)
 
 
 class RunFolderError(OSError):

@@ -41,13 +41,13 @@ class Loop:
         """Float images and their labels, without end.
 
         A batch depends on the seed and the step alone, so a resumed run sees the very same ones.
+        `count` moves the step on between one batch and the next.
         """
+        size = self.recipe.batch_size
         while True:
             epoch, done = divmod(self.progress.step, self.steps_per_epoch)
-            order = np.random.default_rng([SHUFFLING, self.seed, epoch]).permutation(
-                len(self.train)
-            )
-            order, size = to_device(order, self.model.device), self.recipe.batch_size
+            shuffler = np.random.default_rng([SHUFFLING, self.seed, epoch])
+            order = to_device(shuffler.permutation(len(self.train)), self.model.device)
             for start in range(done * size, len(order), size):
                 batch = self.train[order[start : start + size]]
                 x = self.model.preprocessing(batch.images)  # uint8 -> float32

@@ -53,7 +53,8 @@ def checked_images(model: nn.Module, images: Array) -> Array:
     if images.dtype != np.uint8:
         raise TypeError(
             f"images must be uint8 pixels from 0 to 255, but are {images.dtype}; preprocessing is "
-            "applied for you. Convert floats in [0, 1] with (images * 255).round().astype('uint8')"
+            "applied for you. Convert whole numbers with images.astype('uint8'), and floats in "
+            "[0, 1] with (images * 255).round().astype('uint8')"
         )
     batch = images[..., None] if images.ndim == 3 else images
     wanted = model.description.image_shape if isinstance(model, Classifier) else None

@@ -5,8 +5,10 @@ import math
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from tinynin import checks, models, nn, optim, schedules
-from tinynin.data import Augmentation
+from tinynin.data import Augmentation, Dataset
 
 OPTIMIZERS = ("sgd", "adam", "adamw")
 SCHEDULES = ("constant", "steps", "exponential", "linear", "cosine")
@@ -75,6 +77,20 @@ class Recipe:
         """The inverse of `to_dict`."""
         values = _lists_as_tuples(values)
         return cls(**values | {"augmentation": Augmentation(**values["augmentation"])})
+
+    def select_images(self, dataset: Dataset) -> Dataset:
+        """Hold out the validation images and cut the training set, alike for every seed."""
+        if self.validation:
+            dataset = dataset.with_validation(self.validation)
+        if self.train_size is None:
+            return dataset
+        if self.train_size > len(dataset.train):
+            raise ValueError(
+                f"train_size is {self.train_size:,}, but there are only {len(dataset.train):,} "
+                "training images. Ask for fewer"
+            )
+        chosen = np.random.default_rng(0).permutation(len(dataset.train))[: self.train_size]
+        return replace(dataset, train=dataset.train[chosen])
 
     def build_network(self, image_shape: tuple[int, ...], classes: int) -> nn.Module:
         """A freshly initialised network, sized for the data."""

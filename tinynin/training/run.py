@@ -2,12 +2,9 @@
 
 import shutil
 import warnings
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from tinynin import nn, optim
 from tinynin.backend import random_state, set_random_state
@@ -42,7 +39,7 @@ class Run:
         recipe = description.recipe
         preprocessing = fit_preprocessing(recipe.preprocessing, dataset.train.images)
         model = Classifier(network, preprocessing, description)
-        progress = Progress(_checksum(dataset), random_state())
+        progress = Progress(dataset.checksum(), random_state())
         return cls(folder, model, recipe.build_optimizer(network), progress)
 
     @classmethod
@@ -55,7 +52,7 @@ class Run:
         if saved.progress is None:
             raise ValueError(f"{path} holds weights only, so it cannot resume. Start a new run")
         changes = _changed_settings(saved.description, description)
-        if not changes and saved.progress.data_checksum != _checksum(dataset):
+        if not changes and saved.progress.data_checksum != dataset.checksum():
             changes = ["the data's images or labels are not those it was trained and scored on"]
         if changes:
             raise ValueError(
@@ -91,23 +88,13 @@ class Run:
     def require_room(self) -> None:
         """Fail now, not an epoch later, if the disk cannot take the checkpoints to come."""
         # While it is being replaced, a checkpoint is on the disk twice.
-        needed, free = (
-            (self.folder / CHECKPOINT).stat().st_size,
-            shutil.disk_usage(self.folder).free,
-        )
+        needed = (self.folder / CHECKPOINT).stat().st_size
+        free = shutil.disk_usage(self.folder).free
         if free < needed:
             raise RunFolderError(
                 f"the disk that holds {self.folder} has {free / 1e6:.1f} MB free, and saving "
                 f"needs {needed / 1e6:.1f} MB. Make room, or choose another --out"
             )
-
-
-def _checksum(dataset: Dataset) -> int:
-    checksum = 0
-    for split in dataset.train, dataset.test:
-        for array in split.images, split.labels:
-            checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
-    return checksum
 
 
 def _changed_settings(saved: Description, present: Description) -> list[str]:

@@ -1,10 +1,8 @@
 """`train`: set a run up, drive the loop and tell the user how it is going."""
 
+import textwrap
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from tinynin import checks, data, nn
 from tinynin.backend import device_name, manual_seed, resolve_device
@@ -49,7 +47,7 @@ def train(
 
     shape, names, is_own = dataset.image_shape, dataset.class_names, network is not None
     description = Description(recipe, seed, shape, names, is_own, _is_mnist(dataset))
-    dataset = _select_images(recipe, dataset)
+    dataset = recipe.select_images(dataset)
     manual_seed(seed)
     if network is None:
         network = recipe.build_network(shape, len(names))
@@ -82,6 +80,9 @@ def _drive(loop: Loop, max_steps: int | None, quiet: bool) -> None:
     parameters = sum(parameter.size for parameter in loop.model.parameters())
     device = device_name(loop.model.device)
     say(f"{recipe.name}: {parameters:,} parameters, seed {loop.seed}, on {device}")
+    shape, names = loop.model.description.image_shape, loop.model.class_names
+    listed = textwrap.shorten(", ".join(names), 100, placeholder=" ...")
+    say(f"Images of {' x '.join(map(str, shape))} in {len(names):,} classes: {listed}")
     say(
         f"{len(loop.train):,} training images; scoring on {len(loop.test):,} "
         f"{'held-out validation' if recipe.validation else 'test'} images; writing to {folder}"
@@ -113,21 +114,6 @@ def _drive(loop: Loop, max_steps: int | None, quiet: bool) -> None:
                 )
     if last_step < loop.total_steps:
         say(loop.how_to_go_on() + " and a higher --max-steps, or none")
-
-
-def _select_images(recipe: Recipe, dataset: Dataset) -> Dataset:
-    """Hold out the validation images and cut the training set, alike for every seed."""
-    if recipe.validation:
-        dataset = dataset.with_validation(recipe.validation)
-    if recipe.train_size is None:
-        return dataset
-    if recipe.train_size > len(dataset.train):
-        raise ValueError(
-            f"train_size is {recipe.train_size:,}, but there are only {len(dataset.train):,} "
-            "training images. Ask for fewer"
-        )
-    chosen = np.random.default_rng(0).permutation(len(dataset.train))[: recipe.train_size]
-    return replace(dataset, train=dataset.train[chosen])
 
 
 def _check_fit(network: nn.Module, dataset: Dataset) -> None:
