@@ -1,14 +1,17 @@
 import io
+import itertools
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from matplotlib.font_manager import fontManager
 from PIL import Image
 from tiny_training import COLOUR_DATASET, DATASET, NIN_RECIPE, RECIPE
 
 from tinynin import nn, plots
 from tinynin.data import Preprocessing, Split
+from tinynin.plots.text import CJK_FONTS, shorten
 from tinynin.training import Classifier, predict
 from tinynin.training.checkpoint import Description
 
@@ -138,6 +141,40 @@ def test_curves(tmp_path):
     assert [list(line.get_ydata()) for line in error.lines] == [[50, 25], [12.5]]
     labels = [text.get_text() for text in error.get_legend().texts]
     assert labels == [f"{tmp_path} (test)", "other (validation)"]
+
+
+NAMED_PICTURES = [
+    lambda model: plots.class_maps(model, SCORED.images[:1]),
+    lambda model: plots.patch_votes(model, SCORED.images[:1], model.class_names[:1]),
+    lambda model: plots.mistakes(model, SCORED),
+    lambda model: plots.confusion_matrix(model, SCORED),
+]
+
+
+@pytest.mark.skipif(not set(CJK_FONTS) & set(fontManager.get_font_names()), reason="no CJK font")
+@pytest.mark.filterwarnings("error:Glyph")
+@pytest.mark.parametrize("draw", NAMED_PICTURES)
+def test_chinese_names_are_not_drawn_as_boxes(brightest, draw):
+    one, other = (draw(named(brightest, names, (1, 1, 3))) for names in ("猫狗鱼", "鸡鸭鹅"))
+    assert one._repr_png_() != other._repr_png_()
+
+
+@pytest.mark.parametrize("draw", NAMED_PICTURES)
+def test_long_names_leave_the_picture_readable(brightest, draw):
+    # \udcc3 is what Python makes of a byte in a file name that is not UTF-8.
+    names = [f"Staffordshire bull terrier puppy, asleep on a sofa \udcc3{n}" for n in range(3)]
+    figure = draw(named(brightest, names, (1, 1, 3)))
+    figure.draw_without_rendering()
+    boxes = [axes.title.get_window_extent() for axes in figure.axes if axes.get_title()]
+    assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
+    assert all(box.x0 >= 0 and box.x1 <= figure.bbox.x1 for box in boxes)
+    assert figure.axes[0].bbox.width > 0.7 * figure.dpi
+
+
+def test_names_are_shortened_in_the_middle():
+    assert shorten("aquarium_fish", 13) == "aquarium_fish"
+    assert shorten("aquarium_fish", 8) == "aqua…ish"
+    assert shorten("金毛寻回犬幼犬", 9) == "金毛…幼犬"
 
 
 @pytest.mark.parametrize(

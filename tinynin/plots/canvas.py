@@ -1,23 +1,25 @@
-"""What the pictures share: the figure, grids of small images, colours and class names."""
+"""What the pictures share: the figure and its file, grids of small images, and colours."""
 
 import io
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from tinynin import nn
+from tinynin import checks, nn
 from tinynin.backend import Array, to_numpy
-from tinynin.training import Classifier
+from tinynin.plots.text import add_cjk_fonts
 from tinynin.training.prediction import checked_images
 
 # Both stay readable under the common kinds of colour blindness.
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 MOST_ROWS = 16
+FORMATS = ("png", "jpg", "jpeg", "svg", "pdf", "eps")
+SIGNATURE = "drawn by tinynin"  # in each saved file's metadata
 
 
 class Picture(Figure):
@@ -25,6 +27,10 @@ class Picture(Figure):
 
     def __init__(self, width: float, height: float) -> None:
         super().__init__(figsize=(width, height), layout="constrained")
+
+    def draw(self, renderer: RendererBase) -> None:
+        add_cjk_fonts(self)
+        super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         png = io.BytesIO()
@@ -34,8 +40,19 @@ class Picture(Figure):
 
 def save(figure: Figure, path: Path) -> None:
     """Write `figure` to exactly `path`, in the format that its ending names, or else as PNG."""
+    kind = path.suffix[1:].lower() or "png"
+    checks.one_of("picture format", kind, FORMATS)
     path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, format=path.suffix[1:].lower() or "png")
+    if kind in ("jpg", "jpeg"):
+        figure.savefig(path, format=kind, pil_kwargs={"comment": SIGNATURE})
+    else:
+        figure.savefig(path, format=kind, metadata={"Creator": SIGNATURE})
+
+
+def may_replace(path: Path) -> bool:
+    """Whether `path` holds nothing, or only an earlier picture from `save`."""
+    content = path.read_bytes() if path.is_file() else b""
+    return not content or SIGNATURE.encode() in content
 
 
 def grid(count: int, cell: float = 1.0) -> tuple[Picture, list[Axes]]:
@@ -65,17 +82,6 @@ def colour_scale(values: Array) -> dict[str, Any]:
     if values.min() < 0:
         return {"cmap": DIVERGING, "vmin": -limit, "vmax": limit}
     return {"cmap": SEQUENTIAL, "vmin": 0.0, "vmax": limit}
-
-
-def class_names(model: nn.Module, classes: int) -> Sequence[str]:
-    """The model's own names, or else the class numbers."""
-    names = model.class_names if isinstance(model, Classifier) else map(str, range(classes))
-    return [literal(name) for name in names]
-
-
-def literal(text: str) -> str:
-    """Keep Matplotlib from reading a name with dollar signs as a formula."""
-    return text.replace("$", r"\$")
 
 
 def image_rows(model: nn.Module, images: Array) -> Array:

@@ -9,16 +9,8 @@ from matplotlib.ticker import PercentFormatter
 
 from tinynin import nn
 from tinynin.backend import Array
-from tinynin.plots.canvas import (
-    SEQUENTIAL,
-    Picture,
-    class_names,
-    colour_scale,
-    image_rows,
-    literal,
-    show,
-    show_image,
-)
+from tinynin.plots.canvas import SEQUENTIAL, Picture, colour_scale, image_rows, show, show_image
+from tinynin.plots.text import class_names, literal, shorten
 from tinynin.training import inspection, predict
 from tinynin.training.metrics import COLOURS
 
@@ -64,7 +56,7 @@ def patch_votes(model: nn.Module, images: Array, titles: Sequence[str] | None = 
     figure = Picture(3.1 * columns, 2.6 * len(images))
     for index, row in enumerate(figure.subplots(len(images), columns, squeeze=False)):
         show_image(row[0], images[index])
-        row[0].set_title(literal(titles[index]), fontsize=11)
+        row[0].set_title(literal(shorten(titles[index], 24)), fontsize=11)
         if votes is not None:
             _draw_votes(row[1], votes[index], names)
         _draw_verdict(row[-1], probabilities[index], names)

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from tinynin import checks, nn
 from tinynin.data import Split
-from tinynin.plots.canvas import Picture, class_names, grid, literal, show_image
+from tinynin.plots.canvas import Picture, grid, show_image
+from tinynin.plots.text import class_names, literal, width
 from tinynin.training import inspection
 from tinynin.training.metrics import Row, draw_curves, error_column, read_metrics
 
@@ -32,8 +33,8 @@ def curves(*runs: str | Path | Mapping[str, Sequence[Row]]) -> Figure:
 def confusion_matrix(model: nn.Module, split: Split) -> Figure:
     """How often each class is taken for each other."""
     counts = inspection.confusion_counts(model, split)
-    names = class_names(model, len(counts))
-    side = min(3.5 + 0.3 * len(names), 15)
+    names = class_names(model, len(counts), room=24)
+    side = min(3.5 + 0.3 * len(names), 15) + 0.07 * max(map(width, names))
     figure = Picture(side + 1.0, side)
     axes = figure.subplots()
     # On a linear scale the diagonal would drown the mistakes, which are what one looks for.
@@ -41,7 +42,7 @@ def confusion_matrix(model: nn.Module, split: Split) -> Figure:
     drawn = axes.imshow(counts, cmap="Blues", norm=scale, aspect="auto")
     figure.colorbar(drawn, label="images (log scale)", format="{x:g}", fraction=0.045)
 
-    size, turn = (10 if len(names) <= 20 else 7), (90 if max(map(len, names)) > 2 else 0)
+    size, turn = (10 if len(names) <= 20 else 7), (90 if max(map(width, names)) > 2 else 0)
     axes.set_xticks(range(len(names)), names, fontsize=size, rotation=turn)
     axes.set_yticks(range(len(names)), names, fontsize=size)
     title = f"{counts.trace():,} of {len(split):,} right"
@@ -63,7 +64,7 @@ def mistakes(model: nn.Module, split: Split, count: int = 18) -> Figure:
         return figure
 
     names = class_names(model, max(predicted.max(), int(split.labels.max())) + 1)
-    figure, panels = grid(min(count, len(wrong)), cell=1.6)
+    figure, panels = grid(min(count, len(wrong)), cell=1.9)
     for axes, index, guess, odds in zip(panels, wrong, predicted, confidence):
         show_image(axes, split.images[index])
         truth = names[int(split.labels[index])]
