@@ -20,6 +20,7 @@ from tiny_training import (
 
 from tinynin import data
 from tinynin.cli import main
+from tinynin.plots import canvas
 from tinynin.training import RECIPES, load_model, predict, read_metrics, train
 from tinynin.training.ensemble import decompose
 
@@ -96,6 +97,54 @@ def test_evaluate(tinynin, model):
     ):
         assert line.startswith(loss)
         assert [float(cell) for cell in line.split()[-3:]] == pytest.approx(terms, abs=1e-5)
+
+
+@pytest.fixture
+def photos(tinynin):
+    """The working directory gets a folder of pictures for each class."""
+    for index, (image, label) in enumerate(zip(DATASET.train.images, DATASET.train.labels)):
+        Path(NAMES[label]).mkdir(exist_ok=True)
+        Image.fromarray(image[..., 0]).save(f"{NAMES[label]}/{index}.png")
+
+
+def test_runs_inside_the_data_folder_are_not_a_class(tinynin, photos):
+    tinynin("train tiny --data . --max-steps 1")
+    Image.new("L", (12, 12)).save("runs/tiny-1/curves.png")
+    assert tinynin("train tiny --data . --max-steps 1")[0] == 0
+    assert load_model("runs/tiny-2").class_names == ("bottom", "middle", "top")
+
+
+def test_evaluate_warns_if_the_data_has_changed(tinynin, photos):
+    tinynin("train tiny --data . --out run --max-steps 1 --validation 5 --train-size 9")
+    assert tinynin("evaluate run")[::2] == (0, "")
+    Image.new("L", (12, 12)).save("top/00.png")
+    for line in "evaluate run", "evaluate run --data .":
+        code, _, err = tinynin(line)
+        assert code == 0 and "has changed since training" in err
+
+
+def test_wildcards_and_home_work_without_a_shell(tinynin, model, photos, monkeypatch):
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(Path.cwd()))
+    Path("top/3.png").rename("top/[6].png")  # a name, not a pattern
+    code, out, _ = tinynin("predict --model ~/run --json ~/top/1?.png top/[6].png")
+    names = [Path(json.loads(line)["path"]).name for line in out.splitlines()]
+    assert code == 0 and names == ["12.png", "15.png", "18.png", "[6].png"]
+    assert tinynin("evaluate ~/run")[0] == tinynin("summary ~/run")[0] == 0
+    assert tinynin("plot curves ~/ru*")[0] == 0
+
+
+def test_predict_never_draws_over_a_photo(tinynin, model, photos):
+    before = Path("top/0.png").read_bytes()
+    code, _, err = tinynin("predict --model run --plot top/0.png top/3.png")
+    assert code == 1 and "--plot would overwrite" in err
+    assert Path("top/0.png").read_bytes() == before
+
+
+@pytest.mark.parametrize("kind", canvas.FORMATS)
+def test_a_drawing_may_replace_an_earlier_one(tmp_path, kind):
+    canvas.save(canvas.Picture(1, 1), path := tmp_path / f"votes.{kind}")
+    assert path.stat().st_size and canvas.may_replace(path)
 
 
 def test_recipes(tinynin):
@@ -201,6 +250,7 @@ def test_plot(tinynin, model, line, title):
         ("predict --model nothing a.png", "no model at nothing"),
         ("plot class-maps run --index 15", "--index runs from 0 to 14"),
         ("plot filters run --out filters.docx", "docx"),
+        ("plot filters run --out filters.pgf", "format 'pgf': choose from 'png'"),
     ],
 )
 def test_a_mistake_gets_one_line_and_a_failure_code(tinynin, model, line, message):

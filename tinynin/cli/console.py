@@ -1,6 +1,7 @@
 """Talking to a person at a terminal: checked flags, tables, and errors without tracebacks."""
 
 import argparse
+import glob
 import io
 import math
 import os
@@ -89,6 +90,21 @@ fraction = _number(float, lambda x: 0 <= x < 1, "a fraction from 0 to below 1, s
 def path(text: str) -> Path:
     """A path whose ~ is expanded, which Windows and `--out=~/run` leave undone."""
     return Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises on ~nobody)
+
+
+def expand_wildcards(names: Sequence[str]) -> list[str]:
+    """Do for *.png what the shells of Windows leave undone. What matches nothing stays as it is."""
+    expanded = []
+    for name in names:
+        matches = [] if path(name).exists() else glob.glob(str(path(name)))  # noqa: PTH207
+        expanded += sorted(matches) or [name]
+    return expanded
+
+
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
+    """Add `MODEL`."""
+    about = "a run's folder, a checkpoint or cnnic-mnist"
+    parser.add_argument("model", type=path, metavar="MODEL", help=about)
 
 
 def add_device_flag(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tinynin.cli.console import print_table
+from tinynin.cli.console import path, print_table
 from tinynin.cli.train import add_model_flags, named_recipe, with_model_flags
 from tinynin.training import RECIPES, load_model
 from tinynin.training.summary import summarize
@@ -36,7 +36,7 @@ def summary(flags: Namespace) -> None:
         shape, classes = SIZES[recipe.dataset]
     except ValueError as unknown:
         try:
-            saved = load_model(flags.recipe).description
+            saved = load_model(path(flags.recipe)).description
         except FileNotFoundError:
             raise unknown from None
         recipe, shape, classes = saved.recipe, saved.image_shape, len(saved.class_names)

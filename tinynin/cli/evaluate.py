@@ -1,27 +1,29 @@
 """`tinynin evaluate`: a trained model's error on the test set."""
 
+import warnings
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from tinynin import data
 from tinynin.backend import device_name, resolve_device
-from tinynin.cli.console import add_device_flag, path, positive, print_table
-from tinynin.data import Split
+from tinynin.cli.console import add_device_flag, add_model_argument, path, positive, print_table
+from tinynin.data import Dataset, Split
 from tinynin.training import Classifier, load_model
+from tinynin.training.checkpoint import read_checkpoint
+from tinynin.training.classifier import find_checkpoint
 from tinynin.training.ensemble import decompose
 from tinynin.training.inspection import error_count
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "model", metavar="MODEL", help="a run's folder, a checkpoint or cnnic-mnist"
-    )
+    add_model_argument(parser)
     parser.add_argument("--ensemble", action="store_true", help="view the patches as an ensemble")
     add_test_set_flags(parser)
 
 
 def run(flags: Namespace) -> None:
     """Score a trained model on the test set."""
-    model, test = model_and_test_set(flags.model, flags)
+    model, test = model_and_test_set(flags)
     recipe, seed = model.description.recipe, model.description.seed
     source = flags.data or recipe.data_path or recipe.dataset
     print(f"{flags.model}: recipe {recipe.name}, seed {seed}, on {device_name(model.device)}")
@@ -44,15 +46,29 @@ def add_test_set_flags(parser: ArgumentParser) -> None:
     add_device_flag(parser)
 
 
-def model_and_test_set(source: str, flags: Namespace) -> tuple[Classifier, Split]:
+def model_and_test_set(flags: Namespace) -> tuple[Classifier, Split]:
     """The model on its device, and test images of the kind that it was trained on."""
-    model = load_model(source).to(resolve_device(flags.device))
+    model = load_model(flags.model).to(resolve_device(flags.device))
     recipe, shape = model.description.recipe, model.description.image_shape
     dataset = data.load(recipe.dataset, flags.data or recipe.data_path)
     if (dataset.image_shape, dataset.class_names) != (shape, model.class_names):
         raise ValueError(
-            f"{source} takes images of {shape} in the classes {list(model.class_names)}, but the "
-            f"data has {dataset.image_shape} in {list(dataset.class_names)}. Point --data at data "
-            "like that it was trained on"
+            f"{flags.model} takes images of {shape} in the classes {list(model.class_names)}, but "
+            f"the data has {dataset.image_shape} in {list(dataset.class_names)}. Point --data at "
+            "data like that it was trained on"
         )
+    if recipe.data_path and (flags.data is None or str(flags.data.resolve()) == recipe.data_path):
+        _warn_if_changed(flags.model, dataset)
     return model, dataset.test[: flags.test_size]
+
+
+def _warn_if_changed(model: Path, dataset: Dataset) -> None:
+    """One more picture in a class's folder redraws the fifth of it that is held out."""
+    saved = read_checkpoint(find_checkpoint(model))
+    recipe, progress = saved.description.recipe, saved.progress
+    if progress and progress.data_checksum != recipe.select_images(dataset).checksum():
+        warnings.warn(
+            f"{recipe.data_path} has changed since training. Unless it has test images of its own, "
+            "images that the model was trained on may now be scored, which flatters it",
+            stacklevel=2,
+        )

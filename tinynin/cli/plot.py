@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tinynin.cli.console import natural, path, positive
+from tinynin.cli.console import add_model_argument, expand_wildcards, natural, path, positive
 from tinynin.cli.evaluate import add_test_set_flags, model_and_test_set
 from tinynin.training import load_model
 
@@ -30,9 +30,9 @@ def add_flags(parser: ArgumentParser) -> None:
         add = picture.add_argument
         add("--out", type=path, metavar="FILE", help=f"a .png, .svg or .pdf (default {name}.png)")
         if name == "curves":
-            add("runs", nargs="+", type=path, metavar="RUN", help="a run's folder")
+            add("runs", nargs="+", metavar="RUN", help="a run's folder")
             continue
-        add("model", metavar="MODEL", help="a run's folder, a checkpoint or cnnic-mnist")
+        add_model_argument(picture)
         if name != "filters":
             add_test_set_flags(picture)
         if name in ("class-maps", "patch-votes"):
@@ -57,11 +57,11 @@ def _draw(flags: Namespace) -> "Figure":
     from tinynin import plots
 
     if flags.picture == "curves":
-        return plots.curves(*flags.runs)
+        return plots.curves(*map(path, expand_wildcards(flags.runs)))
     if flags.picture == "filters":
         return plots.filters(load_model(flags.model))
 
-    model, test = model_and_test_set(flags.model, flags)
+    model, test = model_and_test_set(flags)
     if flags.picture == "confusion-matrix":
         return plots.confusion_matrix(model, test)
     if flags.picture == "mistakes":

@@ -9,23 +9,23 @@ import numpy as np
 
 from tinynin import data
 from tinynin.backend import Array
-from tinynin.cli.console import complain, path
+from tinynin.cli.console import complain, expand_wildcards, path
 from tinynin.training import Classifier, load_model, predict
 
 
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("images", nargs="+", metavar="IMAGE", help="a photo, scan or screenshot")
-    add("--model", default="cnnic-mnist", help="a run's folder or checkpoint (default cnnic-mnist)")
+    add("--model", type=path, default="cnnic-mnist", help="a trained model (default cnnic-mnist)")
     add("--json", action="store_true", help="print one object a line")
     add("--plot", type=path, metavar="FILE", help="draw what the network saw, and the votes")
 
 
 def run(flags: Namespace) -> None:
     """Classify picture files: by default, photos of handwritten digits."""
-    model = load_model(flags.model)
+    model, files = load_model(flags.model), expand_wildcards(flags.images)
     names, images = [], []
-    for name in flags.images:
+    for name in files:
         try:
             image = _prepare(model, path(name))
         except (ValueError, OSError) as error:  # unreadable or blank: the others still get a turn
@@ -36,12 +36,8 @@ def run(flags: Namespace) -> None:
         images.append(image)
 
     if flags.plot and images:
-        from tinynin.plots import canvas, patch_votes  # Matplotlib takes long to import
-
-        shown = slice(canvas.MOST_ROWS)
-        canvas.save(patch_votes(model, np.stack(images[shown]), names[shown]), flags.plot)
-        print(f"Drew {len(images[shown])} of {len(images)} in {flags.plot}", file=sys.stderr)
-    if len(images) < len(flags.images):
+        _draw(model, images, names, flags.plot)
+    if len(images) < len(files):
         sys.exit(1)
 
 
@@ -59,3 +55,16 @@ def _report(name: str, odds: Array, class_names: tuple[str, ...], as_json: bool)
         print(json.dumps(result | {"probabilities": odds.tolist()}))
     else:
         print(f"{name}: {class_names[label]} ({odds[label]:.1%})")
+
+
+def _draw(model: Classifier, images: list[Array], names: list[str], out: Path) -> None:
+    from tinynin.plots import canvas, patch_votes  # Matplotlib takes long to import
+
+    if not canvas.may_replace(out):  # `--plot *.png` hands the first photo to --plot
+        raise FileExistsError(
+            f"--plot would overwrite {out}, which tinynin did not draw. Follow --plot with a new "
+            "name for the drawing, as in --plot votes.png"
+        )
+    shown = slice(canvas.MOST_ROWS)
+    canvas.save(patch_votes(model, np.stack(images[shown]), names[shown]), out)
+    print(f"Drew {len(images[shown])} of {len(images)} in {out}", file=sys.stderr)
