@@ -80,6 +80,7 @@ def test_a_loss_that_hovers_above_chance_is_stuck_too():
 def test_healthy_training_gets_no_advice():
     assert stuck_loss([math.log(10)] * 99, 10) is None
     assert stuck_loss([2.25] * 100, 10) is None
+    assert stuck_loss([2.302] * 80 + [2.29] * 20, 10) is None  # slow to set off
     assert stuck_loss([50.0] * 10 + [1.0] * 90, 10) is None  # a wild start, soon over
     assert dead_class_maps(np.array([[0, 1e-9], [-1, 0]]), "ab") is None
     assert "for 'b':" in dead_class_maps(np.array([[0, 0], [1, 0]]), "ab")

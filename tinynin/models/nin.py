@@ -46,7 +46,7 @@ def nin(
         # A class map that is negative everywhere gets no gradient through its ReLU, and stays
         # so for good. Small weights and a positive bias start every map well clear of that.
         class_maps = layers[-1][-2]
-        class_maps.weight.data *= 0.1
+        class_maps.weight.data *= 0.1 if init == "he" else 1  # the others are small already
         class_maps.bias.data += 1
     return nn.Sequential(*layers, *_head(head, maps, classes, head_dropout, init))
 

@@ -50,9 +50,12 @@ def first_fault(network: nn.Module, x: Array) -> str | None:
 
 
 def stuck_loss(recent_losses: Sequence[float], classes: int) -> str | None:
-    """Advice, if most of the last `PATIENCE` losses are no better than equal odds would give."""
-    chance = math.log(classes)
-    if len(recent_losses) < PATIENCE or statistics.median(recent_losses) < 0.995 * chance:
+    """Advice, if the last `PATIENCE` losses are no better than equal odds would give."""
+    if len(recent_losses) < PATIENCE:
+        return None
+    chance, latest = math.log(classes), list(recent_losses)[-PATIENCE // 4 :]
+    # A deep network sets off slowly, so a small drop at the very end is enough.
+    if min(statistics.median(recent_losses), statistics.median(latest)) < 0.998 * chance:
         return None
     return (
         f"the loss has stayed at or above ln({classes}) = {chance:.4f} for {PATIENCE} steps, so "
