@@ -51,7 +51,13 @@ def test_only_the_backend_imports_cupy():
 
 
 def test_importing_tinynin_loads_no_heavy_library():
-    script = "import sys, tinynin; print(*sys.modules)"
+    script = "import sys; from tinynin import *; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert "tinynin.tensor" in loaded
+    assert "tinynin.training" in loaded
     assert loaded & HEAVY == set()
+
+
+def test_names_that_load_late_are_like_any_other():
+    assert tinynin.predict is tinynin.training.predict
+    assert {"data", "load_model", "predict"} <= set(dir(tinynin))
+    assert not hasattr(tinynin, "nonsense")

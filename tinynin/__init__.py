@@ -1,12 +1,18 @@
 """tinynin: a small deep-learning framework to read, built around Network In Network and CNNIC."""
 
-from tinynin import data, functional, models, nn, optim, schedules
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tinynin import functional, models, nn, optim, schedules
 from tinynin.autograd import no_grad
 from tinynin.backend import DeviceError, get_num_threads, manual_seed, set_num_threads
 from tinynin.gradcheck import GradcheckError, gradcheck
 from tinynin.mermaid import to_mermaid
 from tinynin.tensor import Tensor, concatenate, op
-from tinynin.training import load_model, predict
+
+if TYPE_CHECKING:
+    from tinynin import data
+    from tinynin.training import load_model, predict
 
 __all__ = [
     "DeviceError",
@@ -29,3 +35,16 @@ __all__ = [
     "set_num_threads",
     "to_mermaid",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The readers and the trainer would double the time to import, so they load on first use."""
+    if name in ("data", "training"):
+        return import_module(f"tinynin.{name}")
+    if name in ("load_model", "predict"):
+        return getattr(import_module("tinynin.training"), name)
+    raise AttributeError(f"module 'tinynin' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
