@@ -23,7 +23,8 @@ def design(scale: str) -> Experiment:
     else:
         nin = Arm(setups.SMALL, (cluttered, setups.halved))
         nin = nin.with_recipe(name="nin", model="nin", train_size=20_000, lr=5e-3, epochs=5)
-        nin = nin.with_model(dataset="mnist", width=1 / 4, dropout=0.0)
+        # Without batch norm, so narrow a network does not always get past guessing.
+        nin = nin.with_model(dataset="mnist", width=1 / 4, dropout=0.0, batch_norm=True)
     return Experiment(
         "The true class's map is the most active, and it lights up on the object",
         arms={"NIN": nin},

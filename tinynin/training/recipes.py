@@ -206,11 +206,11 @@ NIN_CIFAR100 = replace(NIN_CIFAR10, name="nin-cifar100", dataset="cifar100").wit
 )
 
 NIN_SVHN = replace(
-    NIN_CIFAR10, name="nin-svhn", dataset="svhn", preprocessing="gcn", lr=0.02, epochs=60
+    NIN_CIFAR10, name="nin-svhn", dataset="svhn", preprocessing="gcn", lr=0.01, epochs=60
 ).with_model_options(dataset="svhn")
 
 NIN_MNIST = replace(
-    NIN_CIFAR10, name="nin-mnist", dataset="mnist", preprocessing="scale", lr=0.02, epochs=60
+    NIN_CIFAR10, name="nin-mnist", dataset="mnist", preprocessing="standardize", lr=0.01, epochs=60
 ).with_model_options(dataset="mnist")
 
 RECIPES = {
