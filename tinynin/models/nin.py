@@ -106,7 +106,10 @@ def _head(
     layers: list[nn.Module] = [nn.Dropout(dropout)] if dropout else []
     if kind == "gap":
         return [*layers, nn.GlobalAvgPool()]
-    return [*layers, nn.Flatten(), nn.Linear(math.prod(maps), classes, init=init)]
+    dense = nn.Linear(math.prod(maps), classes, init=init)
+    # Start near 0: the quickest cure for large random logits is to switch the few maps off.
+    dense.weight.data *= 0.01
+    return [*layers, nn.Flatten(), dense]
 
 
 def _scaled(widths: Sequence[int], factor: float) -> list[int]:
