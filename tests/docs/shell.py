@@ -15,6 +15,7 @@ import shlex
 import sys
 import tomllib
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
@@ -67,8 +68,8 @@ def carry_out(words):
 
 def run_tinynin(arguments):
     if arguments[0] == "predict":  # the reader's own pictures
-        for word in arguments:
-            if re.fullmatch(r"[\w-]+\.(png|jpe?g)", word) and not Path(word).exists():
+        for before, word in pairwise(arguments):
+            if before != "--plot" and re.fullmatch(r"[\w-]+\.(png|jpe?g)", word):
                 draw_a_seven(word)
     cli.main(arguments)
 
