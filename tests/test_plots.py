@@ -195,3 +195,9 @@ def test_errors_teach(cnnic, draw, message):
 def test_pictures_need_no_pyplot_and_so_no_display():
     code = "import sys, tinynin.plots; print('matplotlib.pyplot' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_one_huge_filter_does_not_wash_out_the_rest():
+    conv = nn.Conv2d(1, 20, 1)
+    conv.weight.data = np.reshape([-100] + [1] * 19, (1, 1, 1, 20))
+    assert plots.filters(nn.Sequential(conv)).axes[0].images[0].get_clim() == (-1, 1)

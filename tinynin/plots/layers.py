@@ -55,8 +55,13 @@ def filters(model: nn.Module) -> Figure:
 
 def _heat_maps(maps: Array, title: str, quantity: str) -> Figure:
     figure, panels = grid(len(maps), cell=0.85)
+    # One huge channel would wash out all the others, so the strongest tenth may go off the scale.
+    peaks = abs(maps).max(axis=(1, 2))
+    limit = np.quantile(peaks, 0.9, method="higher") or peaks.max()
+    scale = colour_scale(maps.clip(-limit, limit))
     for axes, values in zip(panels, maps):
-        drawn = show(axes, values, **colour_scale(maps))
-    figure.colorbar(drawn, ax=panels, label=quantity, fraction=0.03, pad=0.02)
+        drawn = show(axes, values, **scale)
+    arrows = "neither" if limit == peaks.max() else "both" if scale["vmin"] else "max"
+    figure.colorbar(drawn, ax=panels, label=quantity, extend=arrows, fraction=0.03, pad=0.02)
     figure.suptitle(title)
     return figure
