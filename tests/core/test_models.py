@@ -126,7 +126,7 @@ def test_a_plain_loop_learns_a_batch_by_heart(options, device):
 
 
 @pytest.mark.parametrize("build", [tn.models.nin, tn.models.conventional_cnn])
-def test_a_dense_head_starts_at_even_odds(build):
+def test_a_dense_head_behind_dropout_starts_at_even_odds(build):
     model = build(width=1 / 8, head="dense", head_dropout=0.5)
     logits = model(np.random.default_rng(0).standard_normal((8, 32, 32, 3), np.float32))
     assert 0 < abs(logits.numpy()).max() < 0.5

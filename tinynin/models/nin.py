@@ -107,8 +107,8 @@ def _head(
     if kind == "gap":
         return [*layers, nn.GlobalAvgPool()]
     dense = nn.Linear(math.prod(maps), classes, init=init)
-    # Start near 0: the quickest cure for large random logits is to switch the few maps off.
-    dense.weight.data *= 0.01
+    if dropout:  # large weights would make noisy logits, which dead maps cure most quickly
+        dense.weight.data *= 0.01
     return [*layers, nn.Flatten(), dense]
 
 
