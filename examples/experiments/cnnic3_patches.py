@@ -16,7 +16,8 @@ def design(scale: str) -> Experiment:
     cnnic = setups.cnnic(scale)
     undropped = cnnic.with_model(logit_dropout=0.0)
     return Experiment(
-        "Overlapping patches overfit, dropout on the logits helps, and small ones converge badly",
+        "Overlapping patches overfit, dropout on the logits helps, "
+        "and small patches converge badly",
         arms={
             "14×14 tiled": undropped.with_model(patch_size=14, stride=14),
             "14×14 overlapping": undropped.with_model(patch_size=14, stride=7),
