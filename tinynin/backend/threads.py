@@ -97,14 +97,14 @@ class _OneBlasThread:
             if self.callers == 1:
                 self.found = [blas.num_threads for blas in _blas_libraries()]
                 for blas in _blas_libraries():
-                    blas.set_num_threads(1)
+                    _set_threads(blas, 1)
 
     def __exit__(self, *error: object) -> None:
         with self.lock:
             self.callers -= 1
             if self.callers == 0:
                 for blas, threads in zip(_blas_libraries(), self.found):
-                    blas.set_num_threads(threads)
+                    _set_threads(blas, threads)
 
     def usual_threads(self) -> int:
         with self:
@@ -112,6 +112,13 @@ class _OneBlasThread:
 
 
 _one_blas_thread = _OneBlasThread()
+
+
+def _set_threads(blas: Any, count: int) -> None:
+    blas.set_num_threads(count)
+    # Newer threadpoolctl now ignores every other thread until this one lets go of OpenBLAS.
+    if hasattr(blas, "clear_controlling_thread"):
+        blas.clear_controlling_thread()
 
 
 @cache
