@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from experiment import Arm, Experiment, Trained
 from report import Record, write_report
 
@@ -74,9 +73,8 @@ def carry_out(experiment: Experiment, runs: Path, flags: Namespace) -> list[Reco
 
 def images_for(arm: Arm, source: Dataset) -> Dataset:
     """The images that `arm` learns from and is scored on, which no seed changes."""
-    training, test, size = source.train, source.test, arm.recipe.train_size
-    if size is not None:
-        training = training[np.random.default_rng(0).permutation(len(training))[:size]]
+    chosen = replace(arm.recipe, validation=0).select_images(source)  # holding out is `train`'s job
+    training, test = chosen.train, chosen.test
     for change in arm.changes:
         training, test = change(training), change(test)
     return replace(source, train=training, test=test)

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,7 +80,7 @@ def contents():
     """The pages that the site's tables of contents list, in order."""
     trees = blocks(DOCS / "index.md", "{toctree}")
     entries = [line for tree in trees for line in tree.code.splitlines() if line and line[0] != ":"]
-    return [page for entry in entries for page in PAGES if fnmatch(name(page), f"docs/{entry}.md")]
+    return [page for entry in entries for page in PAGES if name(page) == f"docs/{entry}.md"]
 
 
 def run_python(page, block, namespace):

@@ -20,7 +20,8 @@ CJK_FONTS = (
 
 def add_cjk_fonts(figure: Figure) -> None:
     """Let each text with such characters fall back on those fonts that are installed."""
-    installed = [name for name in CJK_FONTS if name in fontManager.get_font_names()]
+    known = fontManager.get_font_names()
+    installed = [name for name in CJK_FONTS if name in known]
     for text in figure.findobj(Text):
         if width(text.get_text()) > len(text.get_text()):
             text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *installed])))
