@@ -10,6 +10,7 @@ import pytest
 from tiny_training import DATASET, RECIPE
 
 from tinynin.data import Split
+from tinynin.training import read_metrics
 
 FOLDER = Path(__file__).parents[1] / "examples" / "experiments"
 SCRIPTS = sorted(path.stem for path in FOLDER.glob("*[0-9]_*.py"))
@@ -117,6 +118,15 @@ def test_a_second_call_trains_only_what_is_missing(load, workplace, tmp_path, ca
     capsys.readouterr()
     assert run(load, "cnnic2_ensemble", workplace, tmp_path, seeds=("0", "0")) == first
     assert capsys.readouterr().out.count("No steps are left") == 1
+
+
+def test_a_run_of_another_length_has_its_own_report(load, tmp_path, monkeypatch):
+    monkeypatch.setattr(load("setups"), "RATES", (1,))
+    flags = ["--scale", "toy", "--epochs", "3", "--seeds", "0", "--device", "cpu"]
+    load("runner").main(load("cnnic2_ensemble").design, [*flags, "--out", str(tmp_path)])
+    folder = tmp_path / "toy-3-epochs"
+    assert "Toy scale, 3 epochs" in (folder / "cnnic2_ensemble.md").read_text(encoding="utf-8")
+    assert [len(read_metrics(run)) for run in (folder / "runs").iterdir()] == [3, 3]
 
 
 def test_shifts_go_in_all_eight_directions(load):

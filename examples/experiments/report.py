@@ -33,7 +33,7 @@ def write_report(experiment: Experiment, records: list[Record], scale: str, stem
         results[arm, name] = np.append(results.get((arm, name), []), value)
     units = {record.name: record.unit for record in records}
     seeds = ", ".join(map(str, sorted({record.seed for record in records})))
-    setting = f"{scale.capitalize()} scale, seeds {seeds}"
+    setting = f"{scale.capitalize()}, seeds {seeds}"
 
     draw(experiment, results, units, setting).savefig(stem.with_suffix(".png"), dpi=90)
     text = "\n\n".join(

@@ -14,7 +14,7 @@ from report import Record, write_report
 
 import tinynin as tn
 from tinynin import data
-from tinynin.cli.console import Parser, add_device_flag, natural, path, plain_messages
+from tinynin.cli.console import Parser, add_device_flag, natural, path, plain_messages, positive
 from tinynin.data import Dataset
 from tinynin.training import train
 from tinynin.training.diagnosis import DivergenceError
@@ -30,14 +30,16 @@ def main(design: Callable[[str], Experiment], arguments: Sequence[str] | None = 
     """The command line of one experiment. `design` lays it out for "small" or "full"."""
     flags = read_flags(design("small").claim, arguments)
     experiment = design("full" if flags.scale == "full" else "small")
-    folder = flags.out / flags.scale
+    scale = flags.scale + (f"-{flags.epochs}-epochs" if flags.epochs else "")
+    folder = flags.out / scale
     with plain_messages():
         try:
             records = carry_out(experiment, folder / "runs", flags)
         except KeyboardInterrupt:
             raise KeyboardInterrupt("Stopped. Give the same command again to go on") from None
         stem = folder / Path(inspect.getfile(design)).stem
-        print(write_report(experiment, records, flags.scale, stem))
+        length = f", {flags.epochs} epochs" if flags.epochs else ""
+        print(write_report(experiment, records, f"{flags.scale} scale{length}", stem))
         print(f"Wrote {stem}.md, .csv and .png")
 
 
@@ -45,6 +47,7 @@ def read_flags(about: str, arguments: Sequence[str] | None) -> Namespace:
     parser = Parser(description=about.replace("%", "%%"))
     add = parser.add_argument
     add("--scale", choices=SCALES, default="small", help="default small; toy only checks it runs")
+    add("--epochs", type=positive, metavar="N", help="train every arm for this long instead")
     add("--seeds", type=natural, nargs="+", default=[0, 1, 2], metavar="N", help="default 0 1 2")
     add("--data", type=path, metavar="DIR", help="a copy of the data set")
     add("--out", type=path, default="runs/experiments", metavar="DIR", help="default %(default)s")
@@ -63,8 +66,8 @@ def carry_out(experiment: Experiment, runs: Path, flags: Namespace) -> list[Reco
 
     records = []
     for label, arm in experiment.arms.items():
-        if flags.scale == "toy":
-            arm = arm.with_recipe(epochs=2, usual_epochs=None)
+        if flags.epochs or flags.scale == "toy":
+            arm = arm.with_recipe(epochs=flags.epochs or 2, usual_epochs=None)
         dataset = images_for(arm, source)
         arm = arm.at_rate(best_rate(label, arm, dataset, runs, flags.device) / arm.slowdown)
         for seed in flags.seeds:
