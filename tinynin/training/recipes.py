@@ -110,28 +110,23 @@ CNNIC3_MNIST_AUGMENTED = Recipe(
     batch_size=100,
 )
 
-CNNIC_CIFAR10 = Recipe(
+CNNIC_CIFAR10 = replace(
+    WITH_MUON,
     name="cnnic-cifar10",
-    about="CNNIC-3 with batch norm, on colour images",
-    model="cnnic3",
-    model_options={
-        "stride": 4,
-        "dropout": 0.2,
-        "logit_dropout": 0.0,
-        "batch_norm": True,
-        "init": "he",
-    },
+    about="A CNNIC for colour images, with four large patches, batch norm and Muon",
+    model="cnnic",
+    model_options={"dropout": 0.0, "batch_norm": True, "init": "he"},
     dataset="cifar10",
     preprocessing="standardize",
-    augmentation=Augmentation(flip=True, shift=4),
-    optimizer="adamw",
-    lr=2e-3,
-    weight_decay=0.02,
-    schedule="cosine",
-    warmup=0.05,
-    epochs=60,
-    batch_size=100,
-)
+    augmentation=Augmentation(shift=2),
+    alternate_flips=True,
+    lr=0.035,
+    adam_lr=0.015,
+    hold_norm=True,
+    label_smoothing=0.2,
+    epochs=15,
+    score_every=3,
+).with_model_options(stages=((32,), (64,), (128,)), patch_size=24, stride=8)
 
 CNNIC_CIFAR100 = replace(CNNIC_CIFAR10, name="cnnic-cifar100", dataset="cifar100")
 
