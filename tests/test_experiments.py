@@ -79,6 +79,14 @@ def test_a_remedy_for_overfitting_is_judged_only_where_there_is_some(load, train
     assert report.endswith(f"**{verdict}**.")
 
 
+@pytest.mark.parametrize(
+    ("mean", "deviation", "text"),
+    [(0.0075, 0, "0.0075"), (2e-17, 0.01, "0.000 ± 0.010"), (12.345, np.nan, "12.35")],
+)
+def test_small_numbers_keep_their_digits_and_rounding_errors_do_not(load, mean, deviation, text):
+    assert load("report").plus_minus(mean, deviation) == text
+
+
 def test_the_rate_is_chosen_on_validation_images(load, tmp_path):
     arm = load("experiment").Arm(RECIPE, rates=(1e-4, 1, 1e22))
     assert load("runner").best_rate("tiny", arm, DATASET, tmp_path, "cpu") == 1

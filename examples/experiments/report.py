@@ -76,8 +76,9 @@ def judged(experiment: Experiment, results: Results) -> str:
 
 
 def plus_minus(mean: float, deviation: float) -> str:
-    """Leaves out a deviation that is unknown, or is nothing but rounding."""
-    digits = 2 if abs(mean) >= 1 else 3
+    """Leaves out what is nothing but rounding, and a deviation that is unknown."""
+    mean = mean if abs(mean) > 1e-9 else 0
+    digits = 2 if abs(mean) >= 1 else 4 if 0 < abs(mean) < 0.01 else 3
     text = f"{mean:.0e}" if 0 < abs(mean) < 1e-4 else f"{mean:.{digits}f}"
     return f"{text} ± {deviation:.{digits}f}" if deviation > 1e-9 else text
 
@@ -93,7 +94,7 @@ def draw(experiment: Experiment, results: Results, units: dict[str, str], settin
     del panels["chosen"]  # a setting, which only the table shows
     arms, most_bars = list(experiment.arms), max(map(len, panels.values()))
     figure = Picture(9, 1.5 + 0.2 * most_bars + len(arms) * (0.2 * most_bars + 0.15))
-    figure.suptitle(f"{textwrap.fill(question(experiment), 100)}\n{setting}", fontsize=11)
+    figure.suptitle(f"{textwrap.fill(question(experiment), 80)}\n{setting}", fontsize=11)
 
     row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for axes, (unit, names) in zip(row, panels.items()):
