@@ -89,6 +89,7 @@ def run_script(script, *arguments):
 
     assert path.is_file(), f"there is no script {script}"
     stops = any(Path(script).match(pattern) for pattern in FLAGS_ONLY)
+    imported = set(sys.modules)
     with (
         patch.object(sys, "argv", [str(path), *arguments]),
         patch.object(sys, "path", [str(path.parent), *sys.path]),
@@ -96,6 +97,9 @@ def run_script(script, *arguments):
         suppress(FlagsParsed),
     ):
         runpy.run_path(str(path), run_name="__main__")
+    # The script's own modules may hold the shortened `train`, which later tests must not get.
+    for name in {file.stem for file in path.parent.glob("*.py")} - imported:
+        sys.modules.pop(name, None)
 
 
 def check_install(arguments):
