@@ -17,6 +17,21 @@ WITH_MUON = Recipe(
     batch_size=128,
 )
 
+# What both networks share on CIFAR-10, where they have batch norm.
+CIFAR10_WITH_MUON = replace(
+    WITH_MUON,
+    dataset="cifar10",
+    preprocessing="standardize",
+    augmentation=Augmentation(shift=2),
+    alternate_flips=True,
+    lr=0.035,
+    adam_lr=0.015,
+    hold_norm=True,
+    label_smoothing=0.2,
+    epochs=15,
+    score_every=3,
+)
+
 CNNIC2_MNIST = Recipe(
     name="cnnic2-mnist",
     about="CNNIC-2 as its authors trained it",
@@ -111,21 +126,11 @@ CNNIC3_MNIST_AUGMENTED = Recipe(
 )
 
 CNNIC_CIFAR10 = replace(
-    WITH_MUON,
+    CIFAR10_WITH_MUON,
     name="cnnic-cifar10",
     about="A CNNIC for colour images, with four large patches, batch norm and Muon",
     model="cnnic",
     model_options={"dropout": 0.0, "batch_norm": True, "init": "he"},
-    dataset="cifar10",
-    preprocessing="standardize",
-    augmentation=Augmentation(shift=2),
-    alternate_flips=True,
-    lr=0.035,
-    adam_lr=0.015,
-    hold_norm=True,
-    label_smoothing=0.2,
-    epochs=15,
-    score_every=3,
 ).with_model_options(stages=((32,), (64,), (128,)), patch_size=24, stride=8)
 
 CNNIC_CIFAR100 = replace(CNNIC_CIFAR10, name="cnnic-cifar100", dataset="cifar100")
@@ -175,23 +180,13 @@ NIN_CIFAR10_TUTORIAL = Recipe(
 )
 
 NIN_CIFAR10_MODERN = replace(
-    WITH_MUON,
+    CIFAR10_WITH_MUON,
     name="nin-cifar10-modern",
     about="The paper's NIN with batch norm and Muon, in 15 epochs",
     model="nin",
     model_options={"dataset": "cifar10", "dropout": 0.0, "batch_norm": True, "linear_maps": True},
-    dataset="cifar10",
-    preprocessing="standardize",
-    augmentation=Augmentation(shift=2),
-    alternate_flips=True,
     early_crop=0.75,
     early_crop_until=0.6,
-    lr=0.035,
-    adam_lr=0.015,
-    hold_norm=True,
-    label_smoothing=0.2,
-    epochs=15,
-    score_every=3,
 )
 
 NIN_CIFAR10_UNAUGMENTED = replace(
